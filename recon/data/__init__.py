@@ -1,0 +1,1 @@
+"""Captures: reading them, bounding them, and drawing rays from them."""

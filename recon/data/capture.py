@@ -1,0 +1,51 @@
+"""The one container that every reader fills. It holds no ground truth unless the user names some as an input."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy import ndarray
+
+from recon.data.camera import Camera
+from recon.errors import ReconError
+
+CueLoader = Callable[[], Float[ndarray, "pixels channels"]]
+"""Reads one view's cue at its mask's pixels, in row order. NaN marks a pixel with no usable value."""
+
+
+@dataclass(frozen=True)
+class View:
+    index: int
+    camera: Camera
+    mask: Bool[ndarray, "height width"]
+    cues: Mapping[str, CueLoader] = field(default_factory=dict)
+    """`normal`: unit, world frame. `albedo` and `image`: linear RGB. Nothing is read until a loader is called."""
+
+
+@dataclass(frozen=True)
+class Capture:
+    views: tuple[View, ...]
+    absent: Mapping[str, str] = field(default_factory=dict)
+    """For each cue that the layout can hold but this capture lacks: what is missing, and how to add it."""
+
+    @property
+    def cues(self) -> set[str]:
+        return set.intersection(*(set(view.cues) for view in self.views))
+
+    def select(self, views: int | list[int] | None, holdout: list[int]) -> "Capture":
+        """The views to train on: all, an evenly spaced count or a list of indices, less those held out."""
+        indices = [view.index for view in self.views]
+        for key, wanted in (("data.views", views), ("data.holdout", holdout)):
+            if isinstance(wanted, list) and (unknown := sorted(set(wanted) - set(indices))):
+                raise ReconError(f"{key}: there is no view {unknown[0]}. Choose from {indices}")
+        kept = [view for view in self.views if view.index not in holdout]
+        if isinstance(views, list):
+            kept = [view for view in kept if view.index in views]
+        elif views is not None:
+            if views > len(kept):
+                raise ReconError(f"data.views: {views} views were asked for, but there are {len(kept)}. Lower it")
+            kept = [kept[i] for i in np.arange(views) * len(kept) // views]
+        if len(kept) < 2:
+            raise ReconError(f"training needs two views or more, not {len(kept)}: check data.views and data.holdout")
+        return replace(self, views=tuple(kept))

@@ -1,0 +1,112 @@
+"""The bounds and the visual hull, from masks of which one or two may be wrong."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from numpy import ndarray
+from torch import Tensor
+
+from recon.data.bounds import Bounds, interpolate, lattice_points
+from recon.data.capture import View
+from recon.data.mask_faults import false_holes, missing_parts
+from recon.data.silhouettes import cone_distances, edge_distance, largest
+from recon.errors import ReconError
+
+log = logging.getLogger(__name__)
+
+SEARCH_CELLS, HULL_CELLS = 48, 80
+MARGIN = 0.05
+
+
+@dataclass(frozen=True)
+class Hull:
+    bounds: Bounds
+    edges: list[Float[ndarray, "height width"]]
+    """Each view's distance to its outline in pixels, negative inside, with distrusted background filled in."""
+    distrusted: list[Bool[ndarray, "height width"]]
+    lattice: Float[Tensor, "x y z"]
+    lattice_bounds: Bounds
+
+    def distance(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
+        """An approximate signed distance, in the unit frame."""
+        ratio = self.bounds.scale / self.lattice_bounds.scale
+        shift = torch.from_numpy(self.lattice_bounds.to_unit(np.array(self.bounds.centre))).to(points)
+        return interpolate(self.lattice.to(points.device), 2 / HULL_CELLS, points * ratio + shift) / ratio
+
+
+def visual_hull(views: Sequence[View], bounds: Bounds | None = None) -> Hull:
+    """The hull of the trusted background, in `bounds` if given and otherwise in its own."""
+    tolerated = min(len(views) // 4, 2)
+    edges = [edge_distance(view.mask) for view in views]
+
+    def carve(box: Bounds, cells: int, wrong: int) -> list[Tensor]:
+        cameras = [view.camera.in_frame(np.array(box.centre), box.scale) for view in views]
+        nodes = lattice_points(box.shape(2 / cells), 2 / cells)
+        hulls = largest(cone_distances(cameras, edges, nodes.reshape(-1, 3)), wrong + 1)
+        return [hull.view(nodes.shape[:3]) for hull in hulls]
+
+    search = _search_box(views)
+    box = _enclose(views, search, carve(search, SEARCH_CELLS, tolerated)[-1], 2 / SEARCH_CELLS)
+    spacing, cameras = 2 / HULL_CELLS, [view.camera.in_frame(np.array(box.centre), box.scale) for view in views]
+    hulls = carve(box, HULL_CELLS, tolerated)
+    strict, consensus = hulls[0], hulls[-1]
+    distrusted = [np.zeros_like(view.mask) for view in views]
+
+    def distrust(faults: list[ndarray], kind: str) -> Tensor:
+        faulty = [i for i, fault in enumerate(faults) if fault.any()]
+        if not faulty:
+            return strict
+        log.info("Masks: ignoring %s in views %s", kind, [views[i].index for i in faulty])
+        for i in faulty:
+            distrusted[i] |= faults[i]
+            edges[i] = edge_distance(views[i].mask | distrusted[i])
+        return carve(box, HULL_CELLS, 0)[0]
+
+    if tolerated:
+        holes = [false_holes(camera, view.mask, consensus, spacing) for camera, view in zip(cameras, views, strict=True)]
+        strict = distrust(holes, "holes that the other views do not see through")
+        strict = distrust(missing_parts(cameras, edges, strict, consensus, spacing), "missing parts")
+    return Hull(bounds or _enclose(views, box, strict, spacing), edges, distrusted, strict, box)
+
+
+def _search_box(views: Sequence[View]) -> Bounds:
+    """A generous cube around the point where the rays through the masks' centroids meet."""
+    lhs, rhs, pixels = np.zeros((3, 3)), np.zeros(3), []
+    for view in views:
+        rows, columns = np.nonzero(view.mask)
+        direction = view.camera.directions(columns.mean(keepdims=True), rows.mean(keepdims=True))[0]
+        across = np.eye(3) - np.outer(direction, direction)
+        lhs, rhs = lhs + across, rhs + across @ view.camera.centre
+        pixels.append(np.array(np.meshgrid([columns.min(), columns.max()], [rows[0], rows[-1]])).reshape(2, 4))
+    if np.linalg.eigvalsh(lhs)[0] < 1e-5 * len(views):
+        raise ReconError("all views look along one line, so the object has no depth. Add views from other sides")
+    centre = np.linalg.solve(lhs, rhs)
+    if behind := [view.index for view in views if view.camera.depth(centre) <= 0]:
+        raise ReconError(f"the object lies behind cameras {behind}. Matrices must map world to image, in OpenCV axes")
+    radii = [
+        np.linalg.norm(np.cross(view.camera.directions(*corners), centre - view.camera.centre), axis=1).max()
+        for view, corners in zip(views, pixels, strict=True)
+    ]
+    return _bounds(views, centre, np.full(3, 1.5 * max(radii)))
+
+
+def _enclose(views: Sequence[View], box: Bounds, distance: Float[Tensor, "x y z"], spacing: float) -> Bounds:
+    """The bounds of a hull. Nodes just outside it count, so that parts thinner than a cell are kept."""
+    inside = lattice_points(tuple(distance.shape), spacing)[distance < 0.87 * spacing].double().numpy()
+    if distance.min() > spacing / 2:
+        raise ReconError(
+            "the masks share no volume. Check that they are white on the object, and that each camera matrix "
+            "maps world to image for the mask with its number"
+        )
+    low, high = box.to_world(inside.min(0)), box.to_world(inside.max(0))
+    return _bounds(views, (low + high) / 2, (high - low) / 2 + max(MARGIN * (high - low).max() / 2, spacing * box.scale))
+
+
+def _bounds(views: Sequence[View], centre: ndarray, half_sides: ndarray) -> Bounds:
+    scale = float(half_sides.max())
+    pixel = float(np.median([view.camera.depth(centre) / view.camera.focal for view in views]))
+    return Bounds(tuple(centre.tolist()), scale, tuple((half_sides / scale).tolist()), pixel / scale)

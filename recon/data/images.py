@@ -1,0 +1,95 @@
+"""Image files, and the codings of masks and normal maps."""
+
+import warnings
+from pathlib import Path
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy import ndarray
+
+from recon.errors import ReconError
+from recon.files import write_bytes
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+MAX_PIXELS = 1 << 27
+
+# Normal maps have y up and z toward the viewer. This turns them to OpenCV's axes, and back.
+FLIP_YZ = np.array([1, -1, -1], np.float32)
+
+
+def read_image(path: Path) -> ndarray:
+    """[height, width, channels] in the file's own type, as grey, RGB or RGBA."""
+    _check_size(path)
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    except OSError as error:
+        raise ReconError(f"cannot read {path}: {error.strerror}. Restore the file") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise ReconError(f"{path} is truncated or is not an image. Copy or export it again")
+    if image.ndim == 2:
+        return image[..., None]
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _check_size(path: Path) -> None:
+    """Refuse a huge image from its header. A header that Pillow cannot read is left to the decoder."""
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+            too_large = header.width * header.height > MAX_PIXELS
+    except Image.DecompressionBombError:
+        too_large = True
+    except (OSError, ValueError):
+        return
+    if too_large:
+        raise ReconError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Scale the capture down")
+
+
+def write_image(path: Path, image: ndarray) -> None:
+    """Grey or RGB, in its own type."""
+    write_bytes(path, cv2.imencode(path.suffix, image[..., ::-1] if image.ndim == 3 else image)[1].tobytes())
+
+
+def to_float(values: ndarray) -> ndarray:
+    """Integers scaled so that white is 1; floats as they are."""
+    return values.astype(np.float32) / (1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max)
+
+
+def read_mask(path: Path) -> Bool[ndarray, "height width"]:
+    """True above half of the brightest value, so that 0/1, 0/255 and soft masks all read alike."""
+    image = read_image(path)
+    transparent = image.shape[2] == 4 and image[..., 3].min() < image[..., 3].max()
+    level = image[..., 3] if transparent else np.maximum.reduce(list(image.transpose(2, 0, 1)[:3]))
+    level = np.nan_to_num(level, nan=0, posinf=0)
+    if level.max() <= 0:
+        raise ReconError(f"{path} is all black. A mask is white on the object: redraw it, or remove the view's files")
+    return level > level.max() / 2
+
+
+def read_masked(path: Path, mask: Bool[ndarray, "height width"], mask_path: Path) -> ndarray:
+    """The [pixels, channels] under a mask, without alpha."""
+    image = read_image(path)
+    if image.shape[:2] != mask.shape:
+        raise ReconError(
+            f"{path} is {image.shape[1]} x {image.shape[0]}, but {mask_path} is {mask.shape[1]} x {mask.shape[0]}. "
+            "Save both at the size that the camera was calibrated for"
+        )
+    return np.compress(mask.ravel(), image.reshape(mask.size, -1), axis=0)[:, :3]
+
+
+def decode_normals(coded: ndarray, path: Path) -> Float[ndarray, "pixels 3"]:
+    """Unit normals in OpenCV camera axes, from (n + 1) / 2 or from signed floats. NaN where there is none."""
+    if coded.shape[1] != 3:
+        raise ReconError(f"{path} has one channel. A normal map needs three: x, y and z as red, green and blue")
+    signed = coded.dtype.kind == "f" and bool((coded[np.isfinite(coded)] < -0.01).any())
+    normals = to_float(coded) if signed else to_float(coded) * 2 - 1
+    length = np.sqrt(np.einsum("ni,ni->n", normals, normals))
+    # Black and mid-grey both stand for "no normal"; resampling shortens true ones.
+    usable = (length > 0.3) & (length < 1.3)
+    if usable.mean() < 0.1:
+        raise ReconError(f"{path} holds almost no unit normals under its mask. Store (n + 1) / 2, and check the mask")
+    return normals * FLIP_YZ / np.where(usable, length, np.nan)[:, None]

@@ -1,0 +1,60 @@
+"""Loss terms, one module each. A key of `losses` names one, or its `type` gives the import path of a `Term`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from recon.data.pixels import Batch
+from recon.models.clock import Clock
+from recon.models.components import Component
+from recon.models.fields import Field
+from recon.models.renderer import Rendering
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that a term sees."""
+
+    batch: Batch
+    rendering: Rendering
+    field: Field
+    components: Mapping[str, Component]
+    clock: Clock
+
+
+class Picture(NamedTuple):
+    """Per-ray values in [0, 1]."""
+
+    target: Float[Tensor, "rays 3"]
+    prediction: Float[Tensor, "rays 3"]
+    error: Float[Tensor, "rays"]
+
+
+class Term(nn.Module, ABC):
+    """The constructor's typed parameters are the term's options in config."""
+
+    cues: tuple[str, ...] = ()
+    """Read from the capture, as `step.batch.cues[name]`."""
+    components: tuple[str, ...] = ()
+    """Shared with other terms, as `step.components[name]`."""
+    needs: tuple[str, ...] = ()
+    """Attributes of `Rendering`, and anything of `Field.provides`. Checked before training."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def forward(self, step: Step) -> Float[Tensor, ""]:
+        """The unweighted loss. On a GPU it is replayed as a graph: keep shapes fixed, and read nothing back."""
+
+    def picture(self, step: Step) -> Picture | None:
+        return None
+
+
+def weighted_mean(values: Float[Tensor, "n"], weights: Tensor) -> Float[Tensor, ""]:
+    """Zero, not NaN, if nothing has weight."""
+    return (values * weights).sum() / weights.sum().clamp(min=1)

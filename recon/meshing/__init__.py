@@ -1,0 +1,1 @@
+"""From a field to a closed mesh in a file."""

@@ -1,0 +1,1 @@
+"""Fields, samplers, the renderer, and components that loss terms share."""

@@ -1,0 +1,114 @@
+"""Volume rendering of a field along a batch of rays."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import nerfacc
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from recon.data.bounds import Bounds
+from recon.data.pixels import Batch
+from recon.models.clock import Clock
+from recon.models.differences import patch_gradient, plane_depths
+from recon.models.fields import Field
+from recon.models.opacity import interval_weights
+from recon.models.samplers import Sampler
+from recon.options import Positive
+
+# As in NeuS, the learned parameter is a tenth of the logarithm, which speeds it up.
+LOG_RATE = 10
+
+
+@dataclass
+class Rendering:
+    """One step's rays and samples, in the unit frame. A property is computed when a term first asks for it."""
+
+    batch: Batch
+    field: Field
+    depths: Float[Tensor, "rays samples"]
+    points: Float[Tensor, "rays samples 3"]
+    distance: Float[Tensor, "rays samples"]
+    gradient: Float[Tensor, "rays samples 3"]
+    blur: Float[Tensor, ""]
+
+    @cached_property
+    def weights(self) -> Float[Tensor, "rays samples"]:
+        """Each interval's NeuS weight, shared between its two ends."""
+        halves = interval_weights(self.distance, self.blur) / 2
+        return nn.functional.pad(halves, (0, 1)) + nn.functional.pad(halves, (1, 0))
+
+    @cached_property
+    def opacity(self) -> Float[Tensor, "rays"]:
+        return self.weights.sum(1)
+
+    def composite(self, values: Float[Tensor, "rays samples channels"]) -> Float[Tensor, "rays channels"]:
+        return nerfacc.accumulate_along_rays(self.weights, values)
+
+    @cached_property
+    def normal(self) -> Float[Tensor, "rays 3"]:
+        """The composited gradient, in the world's axes. It is shorter than one where the ray is not opaque."""
+        return torch.stack([self.composite(part[..., None])[:, 0] for part in self.gradient.unbind(-1)], 1)
+
+    @cached_property
+    def depth(self) -> Float[Tensor, "rays"]:
+        """From the camera to the surface, along the ray."""
+        first = self.depths[:, :1]
+        return first[:, 0] + self.composite((self.depths - first)[..., None])[:, 0] / self.opacity.clamp(min=1e-4)
+
+    @cached_property
+    def surface(self) -> Float[Tensor, "rays 3"]:
+        return self.batch.origins + self.depth[:, None] * self.batch.directions
+
+    @cached_property
+    def closest(self) -> Float[Tensor, "rays"]:
+        """The smallest distance along the ray: negative if it hits."""
+        return self.distance.min(1).values
+
+    @cached_property
+    def features(self) -> Float[Tensor, "rays features"]:
+        """The field's features at the surface."""
+        return self.field.features(self.surface.detach())
+
+
+class Renderer(nn.Module):
+    def __init__(
+        self, bounds: Bounds, /, first_blur: Positive = 0.015, last_blur: Positive = 0.4, learn_blur: bool = False
+    ) -> None:
+        """Blur is the inverse of NeuS's sharpness.
+
+        Args:
+            first_blur: At the start, as a fraction of the object's half-size.
+            last_blur: At the end, in pixel footprints. In between, it shrinks geometrically.
+            learn_blur: Learn it from `first_blur` on, in place of that schedule.
+        """
+        super().__init__()
+        self.footprint = bounds.footprint
+        self.first_blur, self.last_blur = first_blur, min(last_blur * bounds.footprint, first_blur)
+        self.log_blur = nn.Parameter(torch.tensor(math.log(first_blur) / LOG_RATE)) if learn_blur else None
+
+    def blur(self, clock: Clock) -> Float[Tensor, ""]:
+        if self.log_blur is not None:
+            return (self.log_blur * LOG_RATE).exp().clamp(min=0.01 * self.footprint)
+        ratio = self.last_blur / self.first_blur
+        return clock.scheduled("blur", lambda progress: self.first_blur * ratio ** min(progress / BLUR_END, 1))
+
+    def forward(self, field: Field, sampler: Sampler, batch: Batch, clock: Clock) -> Rendering:
+        blur = self.blur(clock)
+        if batch.patches:
+            centre = sampler(field, batch.origins[4::9], batch.directions[4::9], blur, clock)
+            depths = plane_depths(batch, centre, self.footprint)
+        else:
+            depths = sampler(field, batch.origins, batch.directions, blur, clock).contiguous()
+        # Coordinates first in memory: that is what the kernels take, and it keeps torch's loops contiguous.
+        origins, directions = (each.T.contiguous()[..., None] for each in (batch.origins, batch.directions))
+        points = torch.addcmul(origins, directions, depths)
+        distance, gradient = field(points.flatten(1).T)
+        distance = distance.view_as(depths)
+        gradient = patch_gradient(batch, depths, distance) if batch.patches else gradient.unflatten(0, depths.shape)
+        return Rendering(batch, field, depths, points.movedim(0, -1), distance, gradient, blur)
+
+
+BLUR_END = 1.0

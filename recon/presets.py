@@ -1,0 +1,60 @@
+"""The methods that ship in `configs/`, and reading YAML."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from recon.errors import ReconError
+
+FOLDER = Path(__file__).with_name("configs")
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1 << 20, 16, 100_000
+
+
+def methods() -> dict[str, str]:
+    """Each preset's name and summary, in the order that `train` tries them when no method is given."""
+    headers = {path.stem: read_yaml(path)["preset"] for path in sorted(FOLDER.glob("*.yaml"))}
+    return {name: headers[name]["summary"] for name in sorted(headers, key=lambda name: headers[name]["rank"])}
+
+
+def preset(name: str) -> dict[str, Any]:
+    if name not in methods():
+        raise ReconError(f"unknown method '{name}'. Use one of {', '.join(methods())}")
+    return {key: value for key, value in read_yaml(FOLDER / f"{name}.yaml").items() if key != "preset"} | {"method": name}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ReconError(f"cannot read {path}: {error.strerror}. Check the path") from error
+    if len(content) > MAX_BYTES:
+        raise ReconError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a config")
+    tree = parse_yaml(content, str(path))
+    if not isinstance(tree, dict | None):
+        raise ReconError(f"{path} must hold a mapping, with lines like 'seed: 1'")
+    return tree or {}
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        _check_limits(text, source)
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        raise ReconError(f"{source} is not valid YAML: {error}") from error
+
+
+def _check_limits(text: str | bytes, source: str) -> None:
+    """Count values as they would be after expanding aliases, without expanding them."""
+    count, sizes, opened = 0, {}, []
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+            sizes[event.anchor] = MAX_VALUES
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or count > MAX_VALUES:
+            raise ReconError(f"{source} is past the limits for a config: {MAX_DEPTH} levels and {MAX_VALUES:,} values")
