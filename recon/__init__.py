@@ -1,0 +1,31 @@
+"""Accurate meshes from multi-view captures. Each verb of the command line is a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recon.errors import ReconError
+
+if TYPE_CHECKING:
+    from recon.evaluate.metrics import eval
+    from recon.presets import methods
+    from recon.training.demonstration import demo
+    from recon.training.run import train
+    from recon.verbs import export, load
+
+__all__ = ["ReconError", "demo", "eval", "export", "load", "methods", "train"]
+
+# Imported on first use: torch and Lightning take seconds.
+_HOMES = {
+    "demo": "training.demonstration",
+    "eval": "evaluate.metrics",
+    "export": "verbs",
+    "load": "verbs",
+    "methods": "presets",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recon' has no attribute '{name}'")
+    return getattr(import_module(f"recon.{_HOMES[name]}"), name)

@@ -41,6 +41,7 @@ class System(pl.LightningModule):
         self.components = nn.ModuleList(self.shared.values())
         # The step at which each term first went non-finite. It stays on the device, to be read now and then.
         self.register_buffer("failed_at", torch.full((len(self.names),), torch.inf), persistent=False)
+        self.latest_loss: float | None = None
         self.to(device)
 
     def _seeded(self, name: str, build: Any, *supplied: Any) -> Any:

@@ -11,8 +11,9 @@ from numpy import ndarray
 from torch import Tensor
 
 from recon.data.bounds import Bounds, interpolate, lattice_points
+from recon.data.camera import Camera
 from recon.data.capture import View
-from recon.data.mask_faults import false_holes, missing_parts
+from recon.data.mask_faults import enclosed, false_holes, missing_parts
 from recon.data.silhouettes import cone_distances, edge_distance, largest
 from recon.errors import ReconError
 
@@ -41,36 +42,36 @@ class Hull:
 def visual_hull(views: Sequence[View], bounds: Bounds | None = None) -> Hull:
     """The hull of the trusted background, in `bounds` if given and otherwise in its own."""
     tolerated = min(len(views) // 4, 2)
-    edges = [edge_distance(view.mask) for view in views]
+    holes = [enclosed(view.mask) for view in views]
+    # Every hole starts out distrusted, and carves only once the other views confirm it.
+    distrusted = [labels > 0 for labels in holes]
+    edges = [edge_distance(view.mask | filled) for view, filled in zip(views, distrusted, strict=True)]
 
     def carve(box: Bounds, cells: int, wrong: int) -> list[Tensor]:
-        cameras = [view.camera.in_frame(np.array(box.centre), box.scale) for view in views]
         nodes = lattice_points(box.shape(2 / cells), 2 / cells)
-        hulls = largest(cone_distances(cameras, edges, nodes.reshape(-1, 3)), wrong + 1)
+        hulls = largest(cone_distances(_cameras(views, box), edges, nodes.reshape(-1, 3)), wrong + 1)
         return [hull.view(nodes.shape[:3]) for hull in hulls]
 
     search = _search_box(views)
     box = _enclose(views, search, carve(search, SEARCH_CELLS, tolerated)[-1], 2 / SEARCH_CELLS)
-    spacing, cameras = 2 / HULL_CELLS, [view.camera.in_frame(np.array(box.centre), box.scale) for view in views]
+    spacing, cameras = 2 / HULL_CELLS, _cameras(views, box)
     hulls = carve(box, HULL_CELLS, tolerated)
-    strict, consensus = hulls[0], hulls[-1]
-    distrusted = [np.zeros_like(view.mask) for view in views]
+    parts = missing_parts(cameras, edges, hulls[0], hulls[-1], spacing)
+    false = false_holes(cameras, holes, hulls[0], spacing, tolerated)
+    for kind, faults in (("missing parts", parts), ("holes that other views do not confirm", false)):
+        if faulty := [view.index for view, fault in zip(views, faults, strict=True) if fault.any()]:
+            log.info("Masks: ignoring %s in views %s", kind, faulty)
 
-    def distrust(faults: list[ndarray], kind: str) -> Tensor:
-        faulty = [i for i, fault in enumerate(faults) if fault.any()]
-        if not faulty:
-            return strict
-        log.info("Masks: ignoring %s in views %s", kind, [views[i].index for i in faulty])
-        for i in faulty:
-            distrusted[i] |= faults[i]
-            edges[i] = edge_distance(views[i].mask | distrusted[i])
-        return carve(box, HULL_CELLS, 0)[0]
-
-    if tolerated:
-        holes = [false_holes(camera, view.mask, consensus, spacing) for camera, view in zip(cameras, views, strict=True)]
-        strict = distrust(holes, "holes that the other views do not see through")
-        strict = distrust(missing_parts(cameras, edges, strict, consensus, spacing), "missing parts")
+    changed = False
+    for i, view in enumerate(views):
+        if not np.array_equal(faults := parts[i] | false[i], distrusted[i]):
+            distrusted[i], edges[i], changed = faults, edge_distance(view.mask | faults), True
+    strict = carve(box, HULL_CELLS, 0)[0] if changed else hulls[0]
     return Hull(bounds or _enclose(views, box, strict, spacing), edges, distrusted, strict, box)
+
+
+def _cameras(views: Sequence[View], box: Bounds) -> list[Camera]:
+    return [view.camera.in_frame(np.array(box.centre), box.scale) for view in views]
 
 
 def _search_box(views: Sequence[View]) -> Bounds:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy import ndarray
 from torch import Tensor
 
@@ -13,36 +13,58 @@ from recon.data.bounds import interpolate, lattice_points
 from recon.data.camera import Camera
 from recon.data.silhouettes import project
 
-RAYS_PER_VIEW = 500
+RAYS_PER_VIEW = 64
 DEPTHS_PER_RAY = 96
-# In voxels: how deep the freest ray of a hole must run for the hole to be false.
-SOLID_DEPTH = 1.5
+# A true hole keeps this share of its peak support past the first half of the object.
+FAR_SUPPORT = 0.7
+
+
+def enclosed(mask: Bool[ndarray, "height width"]) -> Int[ndarray, "height width"]:
+    """A label for each piece of background that the mask surrounds, and 0 elsewhere."""
+    count, labels = cv2.connectedComponents((~mask).view(np.uint8), connectivity=4)
+    kept = np.arange(count, dtype=np.int32)
+    kept[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = 0
+    return kept[labels]
 
 
 def false_holes(
-    camera: Camera, mask: Bool[ndarray, "height width"], consensus: Float[Tensor, "x y z"], spacing: float
-) -> Bool[ndarray, "height width"]:
-    """Holes through which no ray gets past the `consensus` hull.
+    cameras: Sequence[Camera],
+    holes: Sequence[Int[ndarray, "height width"]],
+    solid: Float[Tensor, "x y z"],
+    spacing: float,
+    tolerated: int,
+) -> list[Bool[ndarray, "height width"]]:
+    """The `holes` that do not go through the object, whose hull with every hole filled is `solid`.
 
-    Other views see through a true hole too, so they clear its rays. A dark spot is cleared only where it lies.
+    A point's support is the number of views that see it in a hole. The rays through a true hole cross deep within
+    the object, with the support of more than `tolerated` views. A dark spot can have as much support, but only where
+    it lies: at the surface that faces those cameras.
     """
-    count, labels = cv2.connectedComponents((~mask).view(np.uint8), connectivity=4)
-    is_hole = np.ones(count, bool)
-    is_hole[np.r_[0, labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = False
-    if not is_hole.any():
-        return np.zeros_like(mask)
-    rows, columns = np.nonzero(is_hole[labels])
-    hole = labels[rows, columns]
-    spread = np.random.default_rng(0).permutation(len(hole))[:RAYS_PER_VIEW]
-    tried = np.union1d(spread, np.unique(hole, return_index=True)[1])
+    openings = [(camera, labels > 0) for camera, labels in zip(cameras, holes, strict=True) if labels.any()]
+    reach = np.linalg.norm(solid.shape) * spacing / 2
+    faults = []
+    for camera, labels in zip(cameras, holes, strict=True):
+        rows, columns = np.nonzero(labels)
+        if not len(rows):
+            faults.append(np.zeros(labels.shape, bool))
+            continue
+        hole = labels[rows, columns]
+        tried = np.random.default_rng(0).permutation(len(hole))
+        tried = np.r_[tried[:RAYS_PER_VIEW], tried[np.unique(hole[tried], return_index=True)[1]]]
+        directions = camera.directions(columns[tried], rows[tried])
+        depths = -(directions @ camera.centre)[:, None] + np.linspace(-reach, reach, DEPTHS_PER_RAY)
+        points = torch.from_numpy(camera.centre + depths[..., None] * directions[:, None]).float()
+        inside = interpolate(solid, spacing, points.view(-1, 3)).view(depths.shape).numpy() < spacing / 2
 
-    directions = camera.directions(columns[tried], rows[tried])
-    reach = np.linalg.norm(consensus.shape) * spacing / 2
-    depths = -(directions @ camera.centre)[:, None] + np.linspace(-reach, reach, DEPTHS_PER_RAY)
-    points = torch.from_numpy(camera.centre + depths[..., None] * directions[:, None]).float()
-    deepest = interpolate(consensus, spacing, points.view(-1, 3)).view(len(tried), -1).amin(1).numpy()
-    is_hole[hole[tried][deepest > -SOLID_DEPTH * spacing]] = False
-    return is_hole[labels]
+        support, within = np.zeros(depths.shape), points[torch.from_numpy(inside)]
+        support[inside] = sum(opening[_pixels(other, within, opening.shape)] for other, opening in openings)
+        far = inside.cumsum(1) >= inside.sum(1, keepdims=True) // 2
+        peak, far_peak = support.max(1), (support * far).max(1)
+        votes = np.bincount(hole[tried], np.where((peak > tolerated) & (far_peak >= FAR_SUPPORT * peak), 1, -1))
+        # The other views' outlines alone may already clear a ray.
+        votes[hole[tried][~inside.any(1)]] = 0
+        faults.append((votes < 0)[labels])
+    return faults
 
 
 def missing_parts(

@@ -1,6 +1,7 @@
 """A capture's pixels on the training device, and batches of rays through them."""
 
 import logging
+import zlib
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -66,6 +67,13 @@ class Pixels:
         drawn = [_drawn(edge, margin) & ~fault for edge, fault in zip(hull.edges, hull.distrusted, strict=True)]
         self.drawn = tensor(np.flatnonzero(np.concatenate([each.ravel() for each in drawn])), torch.int64)
         self.cues = {cue: tensor(_read(views, cue), torch.float16) for cue in sorted(cues)}
+
+    def fingerprint(self) -> str:
+        """Changes with the cameras, the masks or any cue that is in use."""
+        digest = 0
+        for values in (self.frames, self.rows, *self.cues.values()):
+            digest = zlib.crc32(values.cpu().numpy().data, digest)
+        return f"{digest:08x}"
 
     def draw(self, uniform: Float[Tensor, "count"], patches: bool) -> Batch:
         """One pixel or patch from each of `count` equal runs of pixels: stratified, and in memory order."""

@@ -25,7 +25,7 @@ def backend(name: BackendName, device: torch.device) -> Backend:
         raise ReconError(f"the {name} back end runs on {needed}, not on {device.type}: set backend=auto")
     try:
         if name == "tinycudann":
-            return import_module("recon.kernels.cuda.tcnn").TinyCudaBackend()
+            return import_module("recon.kernels.tcnn").TinyCudaBackend()
         kernels = import_module(f"recon.kernels.{needed}")
     except ModuleNotFoundError as error:
         raise ReconError(f"the {name} back end needs {error.name}: install it, or set backend=pytorch") from error

@@ -40,8 +40,8 @@ def _tiles(task: int, points: ndarray) -> Any:
 
 @helper
 def _multiply(matrix: ndarray, source: ndarray, target: ndarray) -> None:
-    """target = matrix @ source, two rows by one tile at a time: eight sums in registers."""
-    for start in range(0, source.shape[1], TILE):
+    """target = matrix @ source, two rows by four vectors at a time: eight sums in registers."""
+    for start in range(0, source.shape[1], 4 * LANES):
         for row in range(0, matrix.shape[0], 2):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros()
             for k in range(matrix.shape[1]):

@@ -34,7 +34,7 @@ kernel = njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 @njit(error_model="numpy")
 def aligned(rows: int, columns: int) -> ndarray:
     """Zeroed float32 scratch that starts on a cache line."""
-    memory = np.zeros(rows * columns + LANES, np.float32)
+    memory = np.zeros(rows * columns + 16, np.float32)
     skip = -np.int64(memory.ctypes.data) % 64 // 4
     return memory[skip : skip + rows * columns].reshape(rows, columns)
 

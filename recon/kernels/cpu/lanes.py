@@ -1,4 +1,4 @@
-"""A Numba type for 16 numbers that move in step, as an LLVM vector.
+"""A Numba type for several numbers that move in step, as an LLVM vector.
 
 Kernels written on it read like scalar code, and compile to the widest SIMD that the processor has without relying on
 the auto-vectoriser. Scalars broadcast and take the lanes' type, so a constant never promotes float32 to float64.
@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+# One register's worth: any wider, and the matrix products run out of registers.
+LANES = 16 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 8
 _I32 = ir.IntType(32)
 
 

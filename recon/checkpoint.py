@@ -1,0 +1,75 @@
+"""Reading checkpoints. They are Lightning's, plus a `recon` entry with the format, config and bounds."""
+
+import pickle
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from recon import config, plugins
+from recon.data.bounds import Bounds
+from recon.errors import ReconError
+from recon.models.fields import Field
+from recon.options import validate
+
+FORMAT = 1
+NAME = "last.ckpt"
+
+
+def header(settings: config.Config, bounds: Bounds, fingerprint: str) -> dict[str, Any]:
+    return {"format": FORMAT, "config": settings.to_tree(), "bounds": asdict(bounds), "fingerprint": fingerprint}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    config: config.Tree
+    """Resolved, but not trusted."""
+    bounds: Bounds
+    fingerprint: str
+    """Of the training data."""
+    state: dict[str, Any]
+
+    def state_of(self, prefix: str) -> dict[str, Any]:
+        return {key.removeprefix(prefix): value for key, value in self.state.items() if key.startswith(prefix)}
+
+    def field(self) -> Field:
+        """On the CPU. Only the field's class is looked up, so the run's own loss terms need not be installed."""
+        options = dict(self.config["field"])
+        cls = plugins.find(Field, options.pop("type"), "field.type", trusted=False)
+        with torch.random.fork_rng(devices=[]):
+            field = cls(self.bounds, **validate(cls, options, "field."))
+        self.restore(field)
+        return field
+
+    def restore(self, field: Field) -> None:
+        try:
+            field.load_state_dict(self.state_of("field."))
+        except RuntimeError as error:
+            raise ReconError(f"{self.path} holds another kind of field. Use the keys under field of its run") from error
+
+
+def read(run: Path) -> Checkpoint:
+    """`run` is a checkpoint, or a folder that holds one."""
+    path = run / NAME if run.is_dir() else run
+    if not path.is_file():
+        raise ReconError(f"{path} does not exist. Give a run's folder, or its {NAME}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # torch.save never compresses, and torch.load checks no checksums.
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()) or archive.testzip():
+                raise zipfile.BadZipFile
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        ours = content["recon"]
+        if ours["format"] > FORMAT:
+            raise ReconError(f"{path} has format {ours['format']}, and this recon reads up to {FORMAT}. Upgrade recon")
+        bounds = Bounds(**ours["bounds"])
+        return Checkpoint(path, content["global_step"], ours["config"], bounds, ours["fingerprint"], content["state_dict"])
+    except OSError as error:
+        raise ReconError(f"cannot read {path}: {error.strerror}. Check its permissions") from error
+    except (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, LookupError, TypeError) as error:
+        raise ReconError(f"{path} is damaged, or is not a recon checkpoint. Copy it again, or train anew") from error

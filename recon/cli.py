@@ -1,0 +1,79 @@
+"""The command line. It parses, calls a function of `recon`, and prints."""
+
+import json
+import logging
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+import recon
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="recon", description="Accurate meshes from multi-view captures.")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+
+    def verb(name: str, summary: str) -> ArgumentParser:
+        return verbs.add_parser(name, help=summary, description=summary)
+
+    demo = verb("demo", "Generate a capture and reconstruct it.")
+    demo.add_argument("--out", metavar="DIR", default="runs/demo", help="default: %(default)s")
+    train = verb("train", "Reconstruct a capture.")
+    train.add_argument("data", metavar="DATA", help="the capture's folder")
+    train.add_argument("--method", metavar="NAME", help="a preset; by default, the best for the capture's cues")
+    train.add_argument("--config", metavar="FILE", action="append", default=[], help="YAML over the preset; repeatable")
+    train.add_argument("--out", metavar="DIR", help="default: runs/ and the capture's name")
+    for trains in (demo, train):
+        earlier = trains.add_mutually_exclusive_group()
+        earlier.add_argument("--resume", action="store_true", help="continue from DIR's checkpoint, if any")
+        earlier.add_argument("--overwrite", action="store_true", help="replace an earlier run in DIR")
+        trains.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="as in trainer.max_steps=500")
+
+    export = verb("export", "Write a run's mesh as PLY, OBJ, STL or GLB.")
+    export.add_argument("run", metavar="RUN", help="a checkpoint, or a folder that holds last.ckpt")
+    export.add_argument("--out", metavar="FILE", required=True)
+    export.add_argument("--resolution", metavar="N", type=int, help="cells along the longest side; default: as trained")
+
+    score = verb("eval", "Score a mesh against a capture's ground truth.")
+    score.add_argument("mesh", metavar="MESH")
+    score.add_argument("data", metavar="DATA")
+    score.add_argument("--protocol", metavar="NAME", default="default")
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+
+    verb("methods", "List the presets.")
+    return parser
+
+
+def _run(arguments: Namespace) -> None:
+    options = vars(arguments)
+    verb, as_json = options.pop("verb"), options.pop("json", False)
+    result = getattr(recon, verb)(**options)
+    if as_json:
+        print(json.dumps(result))
+    elif isinstance(result, dict):
+        for name, value in result.items():
+            print(f"{name:<14} {value:{'.4g' if isinstance(value, float) else ''}}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    # argparse collects only the first run of positional arguments, and settings may stand anywhere.
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and ("overrides" not in arguments or any(text.startswith("-") for text in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.overrides = [*arguments.overrides, *rest]
+
+    log, handler = logging.getLogger("recon"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        _run(arguments)
+    except (recon.ReconError, OSError) as error:
+        print(f"recon: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0

@@ -1,0 +1,77 @@
+"""Ray casts and closest points on a triangle mesh."""
+
+from functools import cached_property
+from pathlib import Path
+
+import igl
+import numpy as np
+import trimesh
+from embreex import mesh_construction, rtcore_scene
+from jaxtyping import Float, Int
+from numpy import ndarray
+
+from recon.errors import ReconError
+
+
+def read_geometry(path: Path) -> tuple[Float[ndarray, "v 3"], Int[ndarray, "f 3"]]:
+    """The vertices and faces of a mesh or point cloud."""
+    if not path.is_file():
+        raise ReconError(f"{path} does not exist. Check the path")
+    try:
+        geometry = trimesh.load_scene(path, process=False, skip_materials=True).to_geometry()
+        vertices, faces = np.array(geometry.vertices, float), np.array(getattr(geometry, "faces", []), np.int64)
+    except Exception as error:  # Each of trimesh's parsers fails in its own way.
+        raise ReconError(f"{path} is truncated or is not a mesh ({error}). Export it again as PLY") from error
+    if not len(vertices) or not np.isfinite(vertices).all():
+        raise ReconError(f"{path} is empty or has non-finite vertices. Export it again")
+    if faces.size and not 0 <= faces.min() <= faces.max() < len(vertices):
+        raise ReconError(f"{path} has faces that name vertices it lacks. Export it again")
+    return vertices, faces.reshape(-1, 3)
+
+
+class Surface:
+    def __init__(self, vertices: Float[ndarray, "v 3"], faces: Int[ndarray, "f 3"]) -> None:
+        self.vertices, self.faces = np.ascontiguousarray(vertices, float), np.ascontiguousarray(faces, np.int64)
+        low, high = self.vertices.min(0), self.vertices.max(0)
+        self.centre, self.radius = (low + high) / 2, float(np.linalg.norm(high - low)) / 2
+
+    @classmethod
+    def read(cls, path: Path) -> "Surface":
+        vertices, faces = read_geometry(path)
+        if not len(faces):
+            raise ReconError(f"{path} has no faces. Give a triangle mesh")
+        return cls(vertices, faces)
+
+    def normals(self, faces: Int[ndarray, "n"]) -> Float[ndarray, "n 3"]:
+        a, b, c = self.vertices[self.faces[faces].T]
+        normals = np.cross(b - a, c - a)
+        return normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-300)
+
+    def closest(self, points: Float[ndarray, "n 3"]) -> tuple[Float[ndarray, "n"], Int[ndarray, "n"], ndarray]:
+        """Each point's distance to the surface, and the face and point that are nearest."""
+        squared, face, nearest = self._tree.squared_distance(self.vertices, self.faces, np.ascontiguousarray(points))
+        return np.sqrt(squared), face, nearest
+
+    def cast(self, origin: Float[ndarray, "3"], directions: Float[ndarray, "n 3"]) -> tuple[ndarray, ndarray]:
+        """First hits of unit rays and their faces' normals, NaN where a ray misses."""
+        # Embree works in single precision, so rays start near the mesh, in a frame that fits it.
+        offset = (origin - self.centre) / self.radius
+        starts = offset + (-(directions @ offset) - 1.1).clip(min=0)[:, None] * directions
+        face = self._scene.run(starts.astype(np.float32), directions.astype(np.float32))
+        normals = np.where(face[:, None] >= 0, self.normals(face), np.nan)
+        height = np.einsum("ni,ni->n", self.vertices[self.faces[face, 0]] - origin, normals)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return origin + (height / np.einsum("ni,ni->n", directions, normals))[:, None] * directions, normals
+
+    @cached_property
+    def _tree(self) -> igl.AABB:
+        tree = igl.AABB()
+        tree.init(self.vertices, self.faces)
+        return tree
+
+    @cached_property
+    def _scene(self) -> rtcore_scene.EmbreeScene:
+        scene = rtcore_scene.EmbreeScene()
+        vertices = ((self.vertices - self.centre) / self.radius).astype(np.float32)
+        mesh_construction.TriangleMesh(scene=scene, vertices=vertices, indices=self.faces.astype(np.int32))
+        return scene

@@ -1,0 +1,73 @@
+"""A trained field in the capture's own frame and units."""
+
+import logging
+
+import numpy as np
+import torch
+import trimesh
+from jaxtyping import Float
+from numpy import ndarray
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from recon.config import Mesh
+from recon.errors import ReconError
+from recon.meshing.clean import keep_solids
+from recon.meshing.extract import extract
+from recon.models.fields import Field
+
+log = logging.getLogger(__name__)
+
+MIN_RESOLUTION, MAX_RESOLUTION = 64, 2048
+CHUNK = 1 << 16
+
+
+class Reconstruction:
+    """Queries take points of shape [..., 3]. A tensor gives a tensor, and anything else gives an array."""
+
+    def __init__(self, field: Field, meshing: Mesh) -> None:
+        self.field, self.bounds, self.meshing = field, field.bounds, meshing
+        self.device = next(field.parameters()).device
+
+    def distance(self, points: ArrayLike | Tensor) -> Float[ndarray, "*n"] | Float[Tensor, "*n"]:
+        """Signed, negative inside. It is most exact near the surface; beyond the bounds it grows with the way to them."""
+        inside, beyond = self._to_box(points)
+        distance = self._unit_distance(inside).numpy().reshape(beyond.shape[:-1]) + np.linalg.norm(beyond, axis=-1)
+        return _like(points, distance * self.bounds.scale)
+
+    __call__ = distance
+
+    @torch.no_grad()
+    def gradient(self, points: ArrayLike | Tensor) -> Float[ndarray, "*n 3"] | Float[Tensor, "*n 3"]:
+        """Of the distance: on the surface, the outward normal."""
+        inside, beyond = self._to_box(points)
+        gradient = torch.cat([self.field(chunk.to(self.device))[1].cpu() for chunk in inside.split(CHUNK)]).numpy()
+        away = beyond / np.linalg.norm(beyond, axis=-1, keepdims=True).clip(min=1e-300)
+        return _like(points, np.where(beyond == 0, gradient.reshape(beyond.shape), away))
+
+    def mesh(self, resolution: int | None = None) -> trimesh.Trimesh:
+        """Closed and facing outward. `resolution` is in cells along the longest side of the bounds."""
+        natural = min(max(2 / (self.meshing.cell * self.bounds.footprint), MIN_RESOLUTION), MAX_RESOLUTION)
+        spacing = 2 / (resolution or self.meshing.resolution or natural)
+        vertices, faces = keep_solids(*extract(self._unit_distance, self.bounds, spacing))
+        if (np.abs(vertices).max(0) > np.array(self.bounds.extents) - spacing / 2).any():
+            log.warning("The surface reaches the bounds and is cut off there. No view constrains that part")
+        return trimesh.Trimesh(self.bounds.to_world(vertices), faces, process=False)
+
+    def _unit_distance(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
+        return self.field.distance(points.to(self.device)).cpu()
+
+    def _to_box(self, points: ArrayLike | Tensor) -> tuple[Float[Tensor, "n 3"], Float[ndarray, "*n 3"]]:
+        """In the unit frame: the nearest points within the bounds, and the way from there."""
+        world = np.asarray(points.detach().cpu() if isinstance(points, Tensor) else points, dtype=float)
+        if world.shape[-1:] != (3,):
+            raise ReconError(f"points must have shape [..., 3], not {list(world.shape)}")
+        unit, extents = self.bounds.to_unit(world), np.array(self.bounds.extents)
+        inside = unit.clip(-extents, extents)
+        return torch.from_numpy(inside).float().reshape(-1, 3), unit - inside
+
+
+def _like(points: ArrayLike | Tensor, values: ndarray) -> ndarray | Tensor:
+    if isinstance(points, Tensor):
+        return torch.as_tensor(values).to(points.device, torch.promote_types(points.dtype, torch.float32))
+    return values

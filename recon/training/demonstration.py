@@ -1,0 +1,25 @@
+"""The `demo` verb."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from recon.synthetic import write_capture
+from recon.training.run import Result, earlier_run, train
+
+
+def demo(
+    out: str | PathLike[str] = "runs/demo",
+    *,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Result:
+    """Generate a capture in `out/demo_capture`, and reconstruct it into `out`. The other arguments are `train`'s."""
+    earlier_run(Path(out), resume, overwrite)
+    capture = Path(out, "demo_capture")
+    logging.getLogger(__name__).info("Generating a capture in %s", capture)
+    write_capture(capture)
+    return train(capture, out, overrides=overrides, resume=resume, overwrite=overwrite)

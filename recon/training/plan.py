@@ -1,0 +1,84 @@
+"""Choosing a run's config, and checking it against the capture before any work is done."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from recon import presets
+from recon.config import Config, Data, Tree, merge, resolve, section
+from recon.data.capture import Capture
+from recon.data.readers import read_capture
+from recon.errors import ReconError
+from recon.models.renderer import Rendering
+
+log = logging.getLogger(__name__)
+
+
+def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: bool = True) -> tuple[Config, Capture]:
+    """The config from a preset and the user's layers, and the views to train on."""
+    user = reduce(merge, layers, {})
+    if not trusted:
+        resolve(user, trusted=False)
+    data = section(Data, user, "data")
+    capture = read_capture(folder, data.format, data.normals).select(data.views, data.held_out)
+
+    def configure(name: str | None) -> Config:
+        tree = reduce(merge, layers, presets.preset(name) if name else {})
+        return _fit_to_capture(resolve(tree | {"method": name} if name else tree), capture)
+
+    if method is None and "format" in user:
+        # A resolved config is complete. Without a preset under it, it means the same in every release.
+        return configure(None), capture
+    if name := method or user.get("method"):
+        return configure(name), capture
+    failures = []
+    for name in presets.methods():
+        try:
+            config = configure(name)
+        except MissingCueError as error:
+            failures.append(error)
+        else:
+            log.info("Method: %s, the best for this capture's cues (%s)", name, ", ".join(sorted(capture.cues)))
+            return config, capture
+    raise failures[0]
+
+
+class MissingCueError(ReconError):
+    pass
+
+
+def _fit_to_capture(config: Config, capture: Capture) -> Config:
+    """Drop optional terms whose cues are absent, and refuse whatever else cannot work."""
+    for name, part in config.active_losses.items():
+        if lacking := [cue for cue in part.cls.cues if cue not in capture.cues]:
+            reason = capture.absent.get(lacking[0], "this layout cannot hold it. Use another capture")
+            if not (part.weighting and part.weighting.optional):
+                raise MissingCueError(f"losses.{name} needs the '{lacking[0]}' cue, but {reason}, or set losses.{name}=null")
+            log.info("Dropping the optional term %s: there is no '%s' cue", name, lacking[0])
+            config = replace(config, losses=config.losses | {name: None})
+    if not config.active_losses:
+        raise ReconError("losses: every term is off. Give one a weight above zero")
+
+    of_field = {"features", "point_derivatives"}
+    rendered = {*dir(Rendering), *(each.name for each in fields(Rendering))} - of_field
+    for name, part in config.active_losses.items():
+        if lacking := sorted(set(part.cls.needs) - rendered - config.field.cls.provides):
+            raise ReconError(
+                f"losses.{name} needs '{lacking[0]}', which neither the renderer nor the field "
+                f"'{config.field.type}' provides. Use another field, or set losses.{name}=null"
+            )
+        if lacking := [each for each in part.cls.components if not config.components.get(each)]:
+            raise ReconError(f"losses.{name} uses the component '{lacking[0]}'. Set components.{lacking[0]}.type")
+    return config
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    for key in dict.fromkeys([*old, *new]):
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from differences(before, after, f"{prefix}{key}.")
+        elif before != after:
+            yield f"{prefix}{key}", before, after

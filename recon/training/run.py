@@ -1,0 +1,186 @@
+"""The `train` verb: every check first, then the start, the fit and the results."""
+
+import json
+import logging
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from recon import checkpoint, kernels, presets
+from recon.checkpoint import Checkpoint
+from recon.config import Config, override_layers
+from recon.data.hull import Hull, visual_hull
+from recon.data.pixels import Pixels
+from recon.errors import ReconError
+from recon.evaluate import metrics
+from recon.evaluate.surface import Surface
+from recon.files import write_bytes
+from recon.meshing.formats import write_mesh
+from recon.models.start import fit_shape, sphere
+from recon.reconstruction import Reconstruction
+from recon.system import System
+from recon.training.fit import check_logger, fit
+from recon.training.pictures import write_pictures
+from recon.training.plan import differences, plan
+
+log = logging.getLogger(__name__)
+
+CONFIG, MESH, METRICS, PICTURES = "config.yaml", "mesh.ply", "metrics.json", "pictures"
+RESULTS = (checkpoint.NAME, MESH, METRICS, CONFIG, PICTURES, "logs", "tensorboard")
+# Keys that do not change what is learned, and so may change on resuming.
+FREE_KEYS = ("trainer.accelerator", "trainer.cuda_graph", "trainer.log", "trainer.checkpoint_every", "backend", "mesh.")
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    mesh: Path
+    metrics: dict[str, Any] | None
+    """As in metrics.json, if the capture has ground truth."""
+
+
+def train(
+    data: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    method: str | None = None,
+    config: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Result:
+    """Reconstruct the capture in `data` into the folder `out`, by default `runs/` and the capture's name.
+
+    Args:
+        method: A preset. By default, the best one for the capture's cues.
+        config: YAML files, laid over the preset in order.
+        overrides: `KEY=VALUE` texts or a mapping of dotted keys, laid over those.
+        resume: Continue from the checkpoint in `out`, if there is one.
+        overwrite: Replace an earlier run in `out`.
+    """
+    data = Path(data)
+    out = Path("runs", data.resolve().name) if out is None else Path(out)
+    stored = earlier_run(out, resume, overwrite)
+    files = [config] if isinstance(config, str | PathLike) else config
+    layers = [presets.read_yaml(Path(file)) for file in files] + override_layers(overrides)
+    if stored and not files and method in (None, stored.config["method"]) and not _names_a_class(layers):
+        settings, capture = plan(data, None, [stored.config, *layers], trusted=False)
+    else:
+        settings, capture = plan(data, method, layers)
+    device = _device(settings)
+    check_logger(settings.trainer.logger)
+    log.info("Back end: %s on %s", kernels.backend(settings.general.backend, device).name, _describe(device))
+    init = checkpoint.read(Path(settings.general.init)) if settings.general.init and not stored else None
+    truth = metrics.Truth.read(data, settings.data.format)
+    hull = visual_hull(capture.views, earlier.bounds if (earlier := stored or init) else None)
+    cues = {cue for part in settings.active_losses.values() for cue in part.cls.cues}
+    pixels = Pixels(capture.views, hull, cues, settings.rays.margin, device)
+    system = System(settings, hull.bounds, capture.views, pixels, device)
+    fingerprint = pixels.fingerprint()
+
+    if stored:
+        _check_unchanged(stored, settings, fingerprint, data)
+    else:
+        _start(system, hull, init)
+        _clear(out)
+    write_bytes(out / CONFIG, yaml.safe_dump(settings.to_tree(), sort_keys=False).encode())
+    if stored and stored.step >= settings.trainer.max_steps:
+        log.info("Training had ended: exporting")
+        system.load_state_dict(stored.state)
+    else:
+        started = time.perf_counter()
+        fit(system, out, checkpoint.header(settings, hull.bounds, fingerprint), stored.path if stored else None)
+        log.info("Trained in %.1f s", time.perf_counter() - started)
+    return _write_results(system.to(device), truth, out)
+
+
+def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:
+    """The checkpoint to resume from, if any. Raises if `out` holds results that the user did not offer up."""
+    if resume and overwrite:
+        raise ReconError("--resume and --overwrite exclude each other. Give one")
+    if out.exists() and not out.is_dir():
+        raise ReconError(f"{out} is a file. Give a folder with --out")
+    if resume and (out / checkpoint.NAME).exists():
+        return checkpoint.read(out)
+    # A run that was killed before its first checkpoint has left nothing of value.
+    found = [name for name in ((MESH, METRICS) if resume else RESULTS) if (out / name).exists()]
+    if found and not overwrite:
+        fix = "It has no checkpoint to resume" if resume else "Continue it with --resume"
+        raise ReconError(f"{out} already holds {found[0]}. {fix}; replace it with --overwrite, or change --out")
+    return None
+
+
+def _names_a_class(tree: Any) -> bool:
+    values = tree if isinstance(tree, list) else tree.values() if isinstance(tree, dict) else []
+    return (isinstance(tree, dict) and "." in str(tree.get("type", ""))) or any(map(_names_a_class, values))
+
+
+def _device(settings: Config) -> torch.device:
+    wanted = settings.trainer.accelerator
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise ReconError(f"trainer.accelerator={wanted}, but torch finds no CUDA device. Set it to auto or cpu")
+    return torch.device("cuda", 0)
+
+
+def _describe(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
+
+
+def _check_unchanged(stored: Checkpoint, settings: Config, fingerprint: str, data: Path) -> None:
+    for key, before, after in differences(stored.config, settings.to_tree()):
+        if not key.startswith(FREE_KEYS):
+            raise ReconError(f"cannot resume: {key} was {before}, and is now {after}. Restore it, or use --overwrite")
+    if stored.fingerprint != fingerprint:
+        raise ReconError(f"cannot resume: {data} is not the data that {stored.path} was trained on. Use --overwrite")
+
+
+def _start(system: System, hull: Hull, init: Checkpoint | None) -> None:
+    general = system.config.general
+    if init:
+        init.restore(system.field)
+    else:
+        fit_shape(system.field, hull.distance if general.start == "hull" else sphere(system.field), general.seed)
+
+
+def _clear(out: Path) -> None:
+    """Remove an earlier run's results, and nothing else."""
+    for name in (checkpoint.NAME, MESH, METRICS):
+        (out / name).unlink(missing_ok=True)
+    for folder in (*out.glob("logs/version_*"), *out.glob("tensorboard/version_*")):
+        shutil.rmtree(folder)
+    for picture in out.glob(f"{PICTURES}/*.term.png"):
+        picture.unlink()
+
+
+def _write_results(system: System, truth: metrics.Truth | None, out: Path) -> Result:
+    settings = system.config
+    system.clock.advance(0)
+    system.sampler.refresh(system.field, system.renderer.blur(system.clock), system.clock)
+    system.clock.advance(settings.trainer.max_steps)
+    write_pictures(system, out / PICTURES)
+    mesh = Reconstruction(system.field, settings.mesh).mesh()
+    write_mesh(out / MESH, mesh)
+    log.info("Wrote %s: %d faces", out / MESH, len(mesh.faces))
+    if truth is None:
+        return Result(out, out / MESH, None)
+
+    surface = Surface(mesh.vertices, mesh.faces)
+    scores: dict[str, Any] = metrics.evaluate(surface, truth)
+    log.info("Scores: %s", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
+    if held_out := [view for view in truth.capture.views if view.index in settings.data.held_out]:
+        scores["holdout"] = metrics.score(surface, truth, held_out)
+    used_truth = "normal" in system.pixels.cues and Path(settings.data.normals).name.lower() == "normal_gt"
+    if used_truth:
+        log.info("These scores come from training on the true normals")
+    scores = {"format": metrics.FORMAT, **scores, "trained_on_truth": used_truth}
+    write_bytes(out / METRICS, json.dumps(scores, indent=1).encode())
+    return Result(out, out / MESH, scores)
