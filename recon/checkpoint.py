@@ -68,7 +68,9 @@ def read(run: Path) -> Checkpoint:
         if ours["format"] > FORMAT:
             raise ReconError(f"{path} has format {ours['format']}, and this recon reads up to {FORMAT}. Upgrade recon")
         bounds = Bounds(**ours["bounds"])
-        return Checkpoint(path, content["global_step"], ours["config"], bounds, ours["fingerprint"], content["state_dict"])
+        return Checkpoint(
+            path, content["global_step"], ours["config"], bounds, ours["fingerprint"], content["state_dict"]
+        )
     except OSError as error:
         raise ReconError(f"cannot read {path}: {error.strerror}. Check its permissions") from error
     except (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, LookupError, TypeError) as error:

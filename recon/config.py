@@ -53,12 +53,10 @@ class Rays:
 
 @dataclass(frozen=True)
 class Optimizer:
-    grid_rate: Positive = 3e-3
-    network_rate: Positive = 1e-3
+    grid_rate: Positive = 6e-3
+    network_rate: Positive = 2e-3
     warm_up: Fraction = 0.02
     last_share: Fraction = 0.01
-    b1: float = 0.9
-    b2: float = 0.99
 
     def share(self, progress: float) -> float:
         """Of the full rates: a linear warm-up, and a cosine decay."""
@@ -101,13 +99,20 @@ class Part:
     type: str
     cls: Any
     options: Tree
-    weighting: Weighting | None = None
 
     def build(self, *supplied: Any) -> Any:
         return self.cls(*supplied, **self.options)
 
     def to_tree(self) -> Tree:
-        return {"type": self.type} | (asdict(self.weighting) if self.weighting else {}) | self.options
+        return {"type": self.type} | self.options
+
+
+@dataclass(frozen=True)
+class Loss(Part):
+    weighting: Weighting
+
+    def to_tree(self) -> Tree:
+        return {"type": self.type} | asdict(self.weighting) | self.options
 
 
 @dataclass(frozen=True)
@@ -118,15 +123,15 @@ class Config:
     field: Part
     sampler: Part
     renderer: Tree
-    losses: dict[str, Part | None]
+    losses: dict[str, Loss | None]
     components: dict[str, Part | None]
     optimizer: Optimizer
     trainer: Trainer
     mesh: Mesh
 
     @property
-    def active_losses(self) -> dict[str, Part]:
-        return {name: part for name, part in self.losses.items() if part and part.weighting and part.weighting.weight}
+    def active_losses(self) -> dict[str, Loss]:
+        return {name: part for name, part in self.losses.items() if part and part.weighting.weight}
 
     @property
     def active_components(self) -> dict[str, Part]:
@@ -188,11 +193,12 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         options = _mapping(given, key)
         name = options.pop("type", default)
         cls = plugins.find(base, name, key, trusted=trusted)
-        weighting = _weighting(options, key) if base is Term else None
-        shared = [each.name for each in fields(Weighting)] if weighting else []
-        return Part(name, cls, validate(cls, options, f"{key}.", ["type", *shared]), weighting)
+        if base is not Term:
+            return Part(name, cls, validate(cls, options, f"{key}.", ["type"]))
+        weighting = _weighting(options, key)
+        return Loss(name, cls, validate(cls, options, f"{key}.", ["type", *asdict(weighting)]), weighting)
 
-    def named_parts(base: type, key: str) -> dict[str, Part | None]:
+    def named_parts(base: type, key: str) -> dict[str, Any]:
         entries = _mapping(tree.get(key, {}), key)
         if unusable := [name for name in entries if not str(name).replace("-", "_").isidentifier()]:
             raise ReconError(f"{key}.{unusable[0]}: use letters, digits, - and _ in a name")

@@ -20,7 +20,9 @@ def methods() -> dict[str, str]:
 def preset(name: str) -> dict[str, Any]:
     if name not in methods():
         raise ReconError(f"unknown method '{name}'. Use one of {', '.join(methods())}")
-    return {key: value for key, value in read_yaml(FOLDER / f"{name}.yaml").items() if key != "preset"} | {"method": name}
+    return {key: value for key, value in read_yaml(FOLDER / f"{name}.yaml").items() if key != "preset"} | {
+        "method": name
+    }
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

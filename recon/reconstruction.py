@@ -30,7 +30,7 @@ class Reconstruction:
         self.device = next(field.parameters()).device
 
     def distance(self, points: ArrayLike | Tensor) -> Float[ndarray, "*n"] | Float[Tensor, "*n"]:
-        """Signed, negative inside. It is most exact near the surface; beyond the bounds it grows with the way to them."""
+        """Negative inside. It is most exact near the surface; beyond the bounds it grows with the way to them."""
         inside, beyond = self._to_box(points)
         distance = self._unit_distance(inside).numpy().reshape(beyond.shape[:-1]) + np.linalg.norm(beyond, axis=-1)
         return _like(points, distance * self.bounds.scale)

@@ -45,7 +45,9 @@ def urn(points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
     out, up = x.abs() - 0.58, z - 0.3
     twist = 0.008 * torch.sin(14 * torch.atan2(up, out) + 2 * torch.atan2(y, torch.hypot(out, up) - 0.23))
     handles = torch.hypot(torch.hypot(out, up) - 0.23, y) - 0.05 + twist
-    parts = torch.stack([belly, stem, foot, lid, knob, handles, beads(26, 0.36, 0.32, 0.035), beads(20, 0.26, -0.63, 0.035)])
+    parts = torch.stack(
+        [belly, stem, foot, lid, knob, handles, beads(26, 0.36, 0.32, 0.035), beads(20, 0.26, -0.63, 0.035)]
+    )
     return -torch.logsumexp(-parts * 90, 0) / 90
 
 

@@ -15,7 +15,7 @@ from recon.data.capture import View
 from recon.data.pixels import Batch, Pixels
 from recon.errors import ReconError
 from recon.kernels.graph import GraphedStep
-from recon.losses import Step
+from recon.losses import Step, Term
 from recon.models.clock import Clock
 from recon.models.renderer import Renderer
 
@@ -36,8 +36,11 @@ class System(pl.LightningModule):
         self.renderer = Renderer(bounds, **config.renderer)
         # Lists, because a ModuleDict refuses names such as "keys" or "train".
         self.names = list(config.active_losses)
-        self.terms = nn.ModuleList(self._seeded(name, part.build) for name, part in config.active_losses.items())
-        self.shared = {name: self._seeded(name, part.build, bounds, views) for name, part in config.active_components.items()}
+        self.terms: list[Term] = [self._seeded(name, part.build) for name, part in config.active_losses.items()]
+        self.losses = nn.ModuleList(self.terms)
+        self.shared = {
+            name: self._seeded(name, part.build, bounds, views) for name, part in config.active_components.items()
+        }
         self.components = nn.ModuleList(self.shared.values())
         # The step at which each term first went non-finite. It stays on the device, to be read now and then.
         self.register_buffer("failed_at", torch.full((len(self.names),), torch.inf), persistent=False)
@@ -51,23 +54,26 @@ class System(pl.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         grid, network = self.field.trainable()
-        network += [each for part in (self.renderer, self.terms, self.components) for each in part.parameters()]
+        network += [each for part in (self.renderer, self.losses, self.components) for each in part.parameters()]
         on_gpu = self.device.type == "cuda"
         groups = [{"params": grid}, {"params": network}]
-        o = self.config.optimizer
-        self.adam = torch.optim.Adam(groups, betas=(o.b1, o.b2), eps=1e-15, fused=True, capturable=on_gpu)
+        self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True, capturable=on_gpu)
         self.graph = GraphedStep(self.optimise) if on_gpu and self.config.trainer.cuda_graph else None
         return self.adam
 
     def observe(self, batch: Batch) -> Step:
-        return Step(batch, self.renderer(self.field, self.sampler, batch, self.clock), self.field, self.shared, self.clock)
+        return Step(
+            batch, self.renderer(self.field, self.sampler, batch, self.clock), self.field, self.shared, self.clock
+        )
 
     def optimise(self) -> Float[Tensor, "2 terms"]:
         """One whole step, fit for a CUDA graph. Returns each term's raw and weighted value."""
         clock, settings, parts = self.clock, self.config.optimizer, self.config.active_losses
         step = self.observe(self.pixels.draw(clock.uniform("rays", self.config.rays.count), self.config.rays.patches))
         raw = torch.stack([term(step) for term in self.terms])
-        weighted = raw * torch.stack([clock.scheduled(f"losses.{name}", parts[name].weighting.at) for name in self.names])
+        weighted = raw * torch.stack(
+            [clock.scheduled(f"losses.{name}", parts[name].weighting.at) for name in self.names]
+        )
         weighted.sum().backward()
         share = clock.scheduled("rate", settings.share)
         for group, rate in zip(self.adam.param_groups, (settings.grid_rate, settings.network_rate), strict=True):

@@ -3,8 +3,9 @@ preset:
   rank: 2
 
 rays: {count: 512, patches: true}
+sampler: {samples: 12, least_band: 2.5}
 renderer: {learn_blur: true}
 losses:
-  normal: {weight: 1.0, penalty: squared}
+  normal: {weight: 1.0, penalty: squared, normalise: false}
   mask: {weight: 1.0, measure: opacity}
   eikonal: {weight: 1.0}

@@ -104,7 +104,9 @@ def _enclose(views: Sequence[View], box: Bounds, distance: Float[Tensor, "x y z"
             "maps world to image for the mask with its number"
         )
     low, high = box.to_world(inside.min(0)), box.to_world(inside.max(0))
-    return _bounds(views, (low + high) / 2, (high - low) / 2 + max(MARGIN * (high - low).max() / 2, spacing * box.scale))
+    return _bounds(
+        views, (low + high) / 2, (high - low) / 2 + max(MARGIN * (high - low).max() / 2, spacing * box.scale)
+    )
 
 
 def _bounds(views: Sequence[View], centre: ndarray, half_sides: ndarray) -> Bounds:

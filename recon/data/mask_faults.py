@@ -24,7 +24,7 @@ def enclosed(mask: Bool[ndarray, "height width"]) -> Int[ndarray, "height width"
     count, labels = cv2.connectedComponents((~mask).view(np.uint8), connectivity=4)
     kept = np.arange(count, dtype=np.int32)
     kept[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = 0
-    return kept[labels]
+    return kept[np.asarray(labels, np.int32)]
 
 
 def false_holes(

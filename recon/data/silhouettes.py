@@ -15,7 +15,8 @@ from recon.data.camera import Camera
 def edge_distance(mask: Bool[ndarray, "height width"]) -> Float[ndarray, "height width"]:
     """Pixels to the mask's outline, negative inside. The frame's edge is no outline."""
     inside, outside = (
-        np.minimum(cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5), sum(mask.shape)) for side in (mask, ~mask)
+        np.minimum(cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5), sum(mask.shape))
+        for side in (mask, ~mask)
     )
     return outside - inside + (mask - np.float32(0.5))
 
@@ -36,7 +37,9 @@ def cone_distances(
         last = torch.tensor([[edge.shape[1] - 1.0], [edge.shape[0] - 1.0]])
         framed = torch.minimum(pixels.clamp(min=0), last)
         where = (framed * (2 / last) - 1).T[None, None]
-        distance = torch.nn.functional.grid_sample(torch.from_numpy(edge)[None, None], where, align_corners=True)[0, 0, 0]
+        distance = torch.nn.functional.grid_sample(torch.from_numpy(edge)[None, None], where, align_corners=True)[
+            0, 0, 0
+        ]
         beyond = pixels.sub_(framed).abs_().sum(0).mul_(distance > 0)
         yield distance.add_(beyond).mul_(depth.abs() / camera.focal).sub_(depth.clamp(max=0) * 1e3)
 

@@ -39,7 +39,9 @@ class Truth:
             return None
         capture = read_capture(folder, format, normals.name)
         if normals.exists() and "normal" not in capture.cues:
-            raise ReconError(capture.absent.get("normal", f"{normals} does not cover every view. Complete or remove it"))
+            raise ReconError(
+                capture.absent.get("normal", f"{normals} does not cover every view. Complete or remove it")
+            )
         return cls(
             capture, Surface.read(mesh) if mesh.exists() else None, read_geometry(scan)[0] if scan.exists() else None
         )

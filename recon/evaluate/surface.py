@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import igl
 import numpy as np
@@ -18,7 +19,7 @@ def read_geometry(path: Path) -> tuple[Float[ndarray, "v 3"], Int[ndarray, "f 3"
     if not path.is_file():
         raise ReconError(f"{path} does not exist. Check the path")
     try:
-        geometry = trimesh.load_scene(path, process=False, skip_materials=True).to_geometry()
+        geometry: Any = trimesh.load_scene(path, process=False, skip_materials=True).to_geometry()
         vertices, faces = np.array(geometry.vertices, float), np.array(getattr(geometry, "faces", []), np.int64)
     except Exception as error:  # Each of trimesh's parsers fails in its own way.
         raise ReconError(f"{path} is truncated or is not a mesh ({error}). Export it again as PLY") from error

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from recon.data.bounds import interpolate
 from recon.kernels.lattice import MAX_STEPS, MIN_STEP, Lattice
 from recon.kernels.levels import LEADING_INPUTS, PRIME_Y, PRIME_Z, SOFTNESS, Levels
 
@@ -90,11 +91,11 @@ class Backend:
         are spread evenly over the total descent of the distance within +-band, which is where NeuS opacity accrues:
         a ray that grazes one part and then hits another has samples at both.
         """
-        depths, values = [torch.zeros_like(length)], [_interpolate(lattice, origins)]
+        depths, values = [torch.zeros_like(length)], [interpolate(*lattice, origins)]
         for _ in range(MAX_STEPS):
             stride = (values[-1] - band).clamp(min=MIN_STEP * lattice.spacing)
             depths.append(torch.where(values[-1] > -band, torch.minimum(depths[-1] + stride, length), depths[-1]))
-            values.append(_interpolate(lattice, origins + depths[-1][:, None] * directions))
+            values.append(interpolate(*lattice, origins + depths[-1][:, None] * directions))
         depth, value = torch.stack(depths, 1), torch.stack(values, 1)
         deepest = depth.gather(1, value.argmin(1, keepdim=True))
 
@@ -108,11 +109,3 @@ class Backend:
         share = ((before - level) / (before - after).clamp(min=1e-12)).clamp(0, 1)
         spread = torch.lerp(depth.gather(1, step), depth.gather(1, step + 1), share)
         return torch.cat([torch.where(total[:, -1:] > 0, spread, deepest), deepest], 1).sort(1).values
-
-
-def _interpolate(lattice: Lattice, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
-    half_extents = [(side - 1) * lattice.spacing / 2 for side in lattice.values.shape]
-    where = torch.stack([points[:, axis] / half_extents[axis] for axis in (2, 1, 0)], -1)
-    return torch.nn.functional.grid_sample(
-        lattice.values[None, None], where[None, None, None], padding_mode="border", align_corners=True
-    ).flatten()

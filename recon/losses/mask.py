@@ -3,39 +3,48 @@
 from typing import Literal
 
 import torch
-from torch import Tensor
+from jaxtyping import Float
+from torch import Tensor, nn
 
+from recon.data.pixels import Batch
 from recon.losses import Picture, Step, Term, weighted_mean
 from recon.options import Positive
+
+# Outlines that fit this closely on average, in pixels, count as exact. Past that, the offset's limit grows.
+EXACT_FIT, LIMIT_GROWTH = 0.13, 4.0
+OFFSET_RATE = 5.0
 
 
 class Mask(Term):
     needs = ("closest", "opacity")
 
-    def __init__(self, measure: Literal["distance", "opacity"] = "distance", margin: Positive = 0.5, cap: float = 1.0, bias: float = 0.0, prior: float = 0.01, fixed: float = 0.0) -> None:
+    def __init__(
+        self, measure: Literal["distance", "opacity"] = "distance", margin: Positive = 0.3, learn_offset: bool = False
+    ) -> None:
         """
         Args:
             measure: `distance` wants each ray's closest approach on the right side of the surface by `margin`.
                 It treats both sides alike and is zero beyond the margin, so it shifts no outline and fills no
                 concavity. `opacity` is the cross-entropy of NeuS and SuperNormal.
             margin: In pixel footprints.
+            learn_offset: With `distance`, let the other terms find how much too tight or loose all masks are.
         """
         super().__init__()
-        self.measure, self.margin, self.cap = measure, margin, cap
-        self.bias, self.prior, self.fixed = bias, prior, fixed
-        self.offset = torch.nn.Parameter(torch.zeros(20))
+        self.measure, self.margin = measure, margin
+        self.offset = OutlineOffset() if learn_offset else None
 
     def forward(self, step: Step) -> Tensor:
         batch, rendering = step.batch, step.rendering
         if self.measure == "opacity":
             opacity = rendering.opacity.clamp(1e-5, 1 - 1e-5)
-            error = -torch.where(batch.mask, opacity, 1 - opacity).log()
-        else:
-            pixels = rendering.closest / step.field.bounds.footprint + self.fixed
-            off = (self.offset - self.offset.mean()) * self.bias
-            pixels = pixels + off[batch.view]
-            shortfall = (self.margin - batch.edge.sign() * pixels).relu()
-            error = torch.nn.functional.smooth_l1_loss(shortfall, torch.zeros_like(shortfall), reduction="none", beta=2 * self.margin * self.cap)
+            return weighted_mean(-torch.where(batch.mask, opacity, 1 - opacity).log(), batch.trusted)
+        closest = rendering.closest / step.field.bounds.footprint
+        if self.offset:
+            closest = closest + self.offset(batch, closest)
+        shortfall = (self.margin - batch.edge.sign() * closest).relu()
+        error = nn.functional.smooth_l1_loss(
+            shortfall, torch.zeros_like(closest), reduction="none", beta=2 * self.margin
+        )
         return weighted_mean(error, batch.trusted)
 
     def picture(self, step: Step) -> Picture:
@@ -44,3 +53,27 @@ class Mask(Term):
         target = torch.where(batch.trusted, batch.mask.float(), 0.5)
         error = ((hit != batch.mask) & batch.trusted).float()
         return Picture(target[:, None].expand(-1, 3), hit.float()[:, None].expand(-1, 3), error)
+
+
+class OutlineOffset(nn.Module):
+    """Pixels by which the true outline lies outside every mask's.
+
+    Masks are trusted as far as they agree: how badly the outlines fit limits the offset, so exact ones get none.
+    """
+
+    misfit: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.value = nn.Parameter(torch.zeros(()))
+        self.register_buffer("misfit", torch.zeros(()))
+
+    def forward(self, batch: Batch, closest: Float[Tensor, "rays"]) -> Float[Tensor, ""]:
+        with torch.no_grad():
+            # Wrong pixels for each pixel of outline, counted in a strip four pixels wide.
+            strip = batch.trusted & (batch.edge.abs() < 2)
+            wrong = (closest + self.value * OFFSET_RATE < 0) != batch.mask
+            self.misfit.lerp_(4 * weighted_mean(wrong, strip), 0.02)
+            limit = (self.misfit - EXACT_FIT).relu() * (LIMIT_GROWTH / OFFSET_RATE)
+            self.value.clamp_(-limit, limit)
+        return self.value * OFFSET_RATE

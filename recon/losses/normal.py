@@ -3,12 +3,15 @@
 from typing import Literal
 
 import torch
-from torch import Tensor
+from jaxtyping import Float
+from torch import Tensor, nn
 
 from recon.losses import Picture, Step, Term, weighted_mean
-from recon.options import Positive
+from recon.options import NonNegative, Positive
 
+UNIT = False
 PICTURE_DEGREES = 30
+BIAS_RATE, BIAS_PRIOR = 2.5, 0.03
 
 
 class Normal(Term):
@@ -16,55 +19,68 @@ class Normal(Term):
     needs = ("normal", "opacity")
 
     def __init__(
-        self, penalty: Literal["squared", "robust"] = "robust", scale: Positive = 0.05, normalise: bool = True, power: float = 0.5, cosine: float = 0.0, cells: int = 0, prior: float = 0.1, gain: float = 10.0, linear: float = 0.0
+        self,
+        penalty: Literal["squared", "robust"] = "robust",
+        scale: Positive = 0.1,
+        normalise: bool = True,
+        facing: NonNegative = 0.0,
+        learn_bias: bool = False,
     ) -> None:
         """
         Args:
             penalty: `robust` is squared up to `scale` and linear beyond, so that wrong normals pull less.
             scale: In radians.
-            normalise: Divide by the ray's opacity, so that only the mask term moves silhouettes.
+            normalise: Divide by the ray's opacity, so that this term does not push silhouettes outward.
+            facing: Weigh each pixel by this power of the cosine between its normal and its ray.
+            learn_bias: Learn the error that the maps' estimator makes in every view alike.
         """
         super().__init__()
-        self.penalty, self.scale, self.normalise, self.power, self.cosine = penalty, scale, normalise, power, cosine
-        self.cells, self.prior, self.gain, self.linear = cells, prior, gain, linear
-        self.grid = torch.nn.Parameter(torch.zeros(20 * (cells + 2) ** 2, 3))
-        self.mix = torch.nn.Parameter(torch.zeros(20, 3, 3))
+        self.penalty, self.scale, self.normalise, self.facing = penalty, scale, normalise, facing
+        self.bias = EstimatorBias() if learn_bias else None
 
     def forward(self, step: Step) -> Tensor:
-        normal, weight = step.rendering.normal, step.batch.valid["normal"].float()
+        batch, normal = step.batch, step.rendering.normal
+        target, weight = batch.cues["normal"], batch.valid["normal"].float()
         if self.normalise:
             opacity = step.rendering.opacity
             normal, weight = normal / opacity.clamp(min=0.01)[:, None], weight * opacity.detach()
-            normal = torch.nn.functional.normalize(normal, dim=1) if UNIT else normal
-        if self.cosine:
-            weight = weight * (step.batch.cues["normal"] * step.batch.directions).sum(1).abs() ** self.cosine
-        b = step.batch
-        target, extra = b.cues["normal"], 0
-        if self.cells:
-            q = b.origins - (b.origins * b.directions).sum(1, keepdim=True) * b.directions
-            q = ((b.rotation[:, :2] * q[:, None]).sum(2) / 2.4 + 0.5).clamp(0, 1) * self.cells
-            c = q.floor(); f = q - c; c = c.long(); n = self.cells + 2
-            i = ((b.view * n + c[:, 0]) * n + c[:, 1])[:, None] + torch.tensor([0, 1, n, n + 1])
-            fx, fy = f.unbind(1)
-            w = torch.stack([(1 - fx) * (1 - fy), (1 - fx) * fy, fx * (1 - fy), fx * fy], 1)
-            shift = (self.grid.index_select(0, i.flatten()).view(-1, 4, 3) * w[..., None]).sum(1) * self.gain
-            if self.linear:
-                shift = shift + (self.mix.index_select(0, b.view) * target[:, None]).sum(2) * self.gain * self.linear
-            target = torch.nn.functional.normalize(target + shift, dim=1)
-            extra = self.prior * shift.square().sum(1)
+            normal = nn.functional.normalize(normal, dim=1, eps=0.1) if UNIT else normal
+        if self.facing:
+            weight = weight * (target * batch.directions).sum(1).abs() ** self.facing
+        prior: Tensor | float = 0.0
+        if self.bias:
+            bias = self.bias(normal.detach(), batch.rotation)
+            normal, prior = normal + bias, BIAS_PRIOR * bias.square().sum(1)
         error = (normal - target).square().sum(1)
         if self.penalty == "robust":
-            error = self.scale**2 / self.power * ((error / self.scale**2 + 1) ** self.power - 1)
-        return weighted_mean(error + extra, weight)
+            error = 2 * self.scale * ((error + self.scale**2).sqrt() - self.scale)
+        return weighted_mean(error + prior, weight)
 
     def picture(self, step: Step) -> Picture:
         """Normal maps as they are stored, and the angle between them."""
         batch = step.batch
-        target, rendered = batch.cues["normal"], torch.nn.functional.normalize(step.rendering.normal, dim=1)
+        target, rendered = batch.cues["normal"], nn.functional.normalize(step.rendering.normal, dim=1)
         degrees = (target * rendered).sum(1).clamp(-1, 1).acos().rad2deg() * batch.valid["normal"]
         to_map = batch.rotation * batch.rotation.new_tensor([[1.0], [-1.0], [-1.0]])
-        coded = [(to_map * each[:, None]).sum(2) / 2 + 0.5 for each in (target, rendered)]
-        return Picture(coded[0], torch.lerp(torch.full_like(target, 0.5), coded[1], step.rendering.opacity[:, None]), degrees / PICTURE_DEGREES)
+        shown = target, rendered * step.rendering.opacity[:, None]
+        target, rendered = ((to_map * each[:, None]).sum(2) / 2 + 0.5 for each in shown)
+        return Picture(target, rendered, degrees / PICTURE_DEGREES)
 
 
-UNIT = False
+class EstimatorBias(nn.Module):
+    """What photometric stereo adds to a true normal, as a quadratic in that normal's camera coordinates.
+
+    Estimators flatten steep slopes, and miscalibrated lights tilt them. Both move with the camera, which tells them
+    from shape. The bias is added to the prediction: taken from the target, it could also shrink the noise.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.coefficients = nn.Parameter(torch.zeros(3, 12))
+
+    def forward(self, normal: Float[Tensor, "n 3"], rotation: Float[Tensor, "n 3 3"]) -> Float[Tensor, "n 3"]:
+        rotation = rotation.permute(1, 2, 0).contiguous()
+        local = (rotation * normal.T).sum(1)
+        bias = (self.coefficients * BIAS_RATE) @ torch.cat([local, (local[:, None] * local).flatten(0, 1)])
+        bias = bias - (bias * local).sum(0) * local
+        return (rotation * bias[:, None]).sum(0).T

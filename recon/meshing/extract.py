@@ -42,15 +42,15 @@ def extract(distance: Distance, bounds: Bounds, spacing: float) -> tuple[Float[n
     while len(pending):
         blocks, pending = pending[:BLOCKS_AT_ONCE], pending[BLOCKS_AT_ONCE:]
         values = _sample(distance, blocks, shape, spacing)
-        inside = values < 0
-        for index in np.flatnonzero(_mixed(inside)):
+        solid = values < 0
+        for index in np.flatnonzero(_mixed(solid)):
             block_vertices, block_faces = mcubes.marching_cubes(values[index], 0.0)
             vertices.append(block_vertices + blocks[index] * BLOCK)
             faces.append(block_faces.astype(np.int64) + total)
             total += len(block_vertices)
         for axis in range(3):
             for side, step in ((0, -1), (BLOCK, 1)):
-                reached = blocks[_mixed(inside.take(side, axis + 1))] + step * np.eye(3, dtype=int)[axis]
+                reached = blocks[_mixed(np.moveaxis(solid, axis + 1, 0)[side])] + step * np.eye(3, dtype=int)[axis]
                 reached = reached[~visited[tuple(reached.T)]]
                 visited[tuple(reached.T)] = True
                 pending = np.concatenate([pending, reached])
@@ -66,7 +66,7 @@ def extract(distance: Distance, bounds: Bounds, spacing: float) -> tuple[Float[n
 
 def _mixed(inside: ndarray) -> ndarray:
     flat = inside.reshape(len(inside), -1)
-    return flat.any(1) & ~flat.all(1)
+    return flat.max(1) > flat.min(1)
 
 
 def _sample(distance: Distance, blocks: Int[ndarray, "n 3"], shape: ndarray, spacing: float) -> ndarray:

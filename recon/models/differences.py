@@ -10,7 +10,9 @@ from recon.data.pixels import Batch
 MIN_GAP = 0.05
 
 
-def plane_depths(batch: Batch, centre: Float[Tensor, "patches samples"], footprint: float) -> Float[Tensor, "rays samples"]:
+def plane_depths(
+    batch: Batch, centre: Float[Tensor, "patches samples"], footprint: float
+) -> Float[Tensor, "rays samples"]:
     """Depths that put each patch's nine rays on the centre ray's planes of constant camera z."""
     gaps = MIN_GAP * footprint * torch.arange(centre.shape[1], device=centre.device)
     forward = (batch.directions * batch.rotation[:, 2]).sum(1).view(-1, 9, 1)

@@ -20,6 +20,8 @@ from recon.options import Positive
 
 # As in NeuS, the learned parameter is a tenth of the logarithm, which speeds it up.
 LOG_RATE = 10
+# A ray whose samples end this many blurs deep is opaque.
+SOLID_DEPTH = 3
 
 
 @dataclass
@@ -38,7 +40,9 @@ class Rendering:
     def weights(self) -> Float[Tensor, "rays samples"]:
         """Each interval's NeuS weight, shared between its two ends."""
         halves = interval_weights(self.distance, self.blur) / 2
-        return nn.functional.pad(halves, (0, 1)) + nn.functional.pad(halves, (1, 0))
+        # Samples stop just below the surface. Light left over there would make any wish for opacity inflate the shape.
+        rest = (1 - 2 * halves.sum(1, keepdim=True)) * (self.distance[:, -1:] < -SOLID_DEPTH * self.blur)
+        return torch.cat([halves, rest], 1) + nn.functional.pad(halves, (1, 0))
 
     @cached_property
     def opacity(self) -> Float[Tensor, "rays"]:
@@ -75,7 +79,7 @@ class Rendering:
 
 class Renderer(nn.Module):
     def __init__(
-        self, bounds: Bounds, /, first_blur: Positive = 0.015, last_blur: Positive = 0.4, learn_blur: bool = False
+        self, bounds: Bounds, /, first_blur: Positive = 0.006, last_blur: Positive = 0.3, learn_blur: bool = False
     ) -> None:
         """Blur is the inverse of NeuS's sharpness.
 
@@ -93,7 +97,7 @@ class Renderer(nn.Module):
         if self.log_blur is not None:
             return (self.log_blur * LOG_RATE).exp().clamp(min=0.01 * self.footprint)
         ratio = self.last_blur / self.first_blur
-        return clock.scheduled("blur", lambda progress: self.first_blur * ratio ** min(progress / BLUR_END, 1))
+        return clock.scheduled("blur", lambda progress: self.first_blur * ratio**progress)
 
     def forward(self, field: Field, sampler: Sampler, batch: Batch, clock: Clock) -> Rendering:
         blur = self.blur(clock)
@@ -109,6 +113,3 @@ class Renderer(nn.Module):
         distance = distance.view_as(depths)
         gradient = patch_gradient(batch, depths, distance) if batch.patches else gradient.unflatten(0, depths.shape)
         return Rendering(batch, field, depths, points.movedim(0, -1), distance, gradient, blur)
-
-
-BLUR_END = 1.0

@@ -53,8 +53,8 @@ class KeepLastGood(pl.callbacks.Checkpoint):
 class TimeLeft(pl.Callback):
     """A bar on a terminal, and a line at each tenth anywhere else."""
 
-    def on_train_start(self, trainer: pl.Trainer, system: Any) -> None:
-        columns = [
+    def __init__(self) -> None:
+        columns: list[str | progress.ProgressColumn] = [
             "Training",
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
@@ -63,6 +63,8 @@ class TimeLeft(pl.Callback):
             "left",
         ]
         self.bar = progress.Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
+
+    def on_train_start(self, trainer: pl.Trainer, system: Any) -> None:
         self.task = self.bar.add_task("", total=trainer.max_steps, completed=trainer.global_step)
         if self.bar.console.is_terminal:
             self.bar.start()
@@ -79,7 +81,8 @@ class TimeLeft(pl.Callback):
         if self.bar.console.is_terminal:
             self.bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 def check_logger(name: str) -> None:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: bool = True) -> tuple[Config, Capture]:
     """The config from a preset and the user's layers, and the views to train on."""
-    user = reduce(merge, layers, {})
+    user: Tree = reduce(merge, layers, Tree())
     if not trusted:
         resolve(user, trusted=False)
     data = section(Data, user, "data")
@@ -55,8 +55,10 @@ def _fit_to_capture(config: Config, capture: Capture) -> Config:
     for name, part in config.active_losses.items():
         if lacking := [cue for cue in part.cls.cues if cue not in capture.cues]:
             reason = capture.absent.get(lacking[0], "this layout cannot hold it. Use another capture")
-            if not (part.weighting and part.weighting.optional):
-                raise MissingCueError(f"losses.{name} needs the '{lacking[0]}' cue, but {reason}, or set losses.{name}=null")
+            if not part.weighting.optional:
+                raise MissingCueError(
+                    f"losses.{name} needs the '{lacking[0]}' cue, but {reason}, or set losses.{name}=null"
+                )
             log.info("Dropping the optional term %s: there is no '%s' cue", name, lacking[0])
             config = replace(config, losses=config.losses | {name: None})
     if not config.active_losses:

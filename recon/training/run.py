@@ -16,6 +16,8 @@ import yaml
 from recon import checkpoint, kernels, presets
 from recon.checkpoint import Checkpoint
 from recon.config import Config, override_layers
+from recon.data.bounds import Bounds
+from recon.data.capture import Capture
 from recon.data.hull import Hull, visual_hull
 from recon.data.pixels import Pixels
 from recon.errors import ReconError
@@ -79,11 +81,8 @@ def train(
     log.info("Back end: %s on %s", kernels.backend(settings.general.backend, device).name, _describe(device))
     init = checkpoint.read(Path(settings.general.init)) if settings.general.init and not stored else None
     truth = metrics.Truth.read(data, settings.data.format)
-    hull = visual_hull(capture.views, earlier.bounds if (earlier := stored or init) else None)
-    cues = {cue for part in settings.active_losses.values() for cue in part.cls.cues}
-    pixels = Pixels(capture.views, hull, cues, settings.rays.margin, device)
-    system = System(settings, hull.bounds, capture.views, pixels, device)
-    fingerprint = pixels.fingerprint()
+    system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
+    fingerprint = system.pixels.fingerprint()
 
     if stored:
         _check_unchanged(stored, settings, fingerprint, data)
@@ -99,6 +98,14 @@ def train(
         fit(system, out, checkpoint.header(settings, hull.bounds, fingerprint), stored.path if stored else None)
         log.info("Trained in %.1f s", time.perf_counter() - started)
     return _write_results(system.to(device), truth, out)
+
+
+def assemble(settings: Config, capture: Capture, bounds: Bounds | None, device: torch.device) -> tuple[System, Hull]:
+    """An untrained system with its data loaded."""
+    hull = visual_hull(capture.views, bounds)
+    cues = {cue for part in settings.active_losses.values() for cue in part.cls.cues}
+    pixels = Pixels(capture.views, hull, cues, settings.rays.margin, device)
+    return System(settings, hull.bounds, capture.views, pixels, device), hull
 
 
 def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:

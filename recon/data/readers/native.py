@@ -64,9 +64,9 @@ def _numbered(folder: Path) -> dict[int, Path]:
     """Images by the number in their names, however it is padded."""
     found: dict[int, Path] = {}
     for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        if path.suffix.lower() in SUFFIXES and path.stem.isdecimal():
-            if (twin := found.setdefault(int(path.stem), path)) != path:
-                raise ReconError(f"{twin} and {path} both claim view {int(path.stem)}. Remove one")
+        is_view = path.suffix.lower() in SUFFIXES and path.stem.isdecimal()
+        if is_view and (twin := found.setdefault(int(path.stem), path)) != path:
+            raise ReconError(f"{twin} and {path} both claim view {int(path.stem)}. Remove one")
     if len(found) > MAX_VIEWS:
         raise ReconError(f"{folder} has {len(found)} views, and the limit is {MAX_VIEWS}. Use fewer")
     return dict(sorted(found.items()))

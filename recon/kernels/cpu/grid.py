@@ -143,7 +143,7 @@ def scatter(d_table: ndarray, scratch: Any) -> None:
 
 
 @helper
-def balanced(task: int, count: int) -> int:
+def balanced(task: int, count: int) -> np.int64:
     """Even levels, then odd ones: threads take runs of tasks, and fine levels cost more than coarse."""
     evens = (count + 1) // 2
     return 2 * np.int64(task) if task < evens else 2 * (np.int64(task) - evens) + 1

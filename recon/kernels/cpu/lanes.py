@@ -165,7 +165,7 @@ def load_pairs(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store_pairs(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        both = _shuffle(builder, *arguments[2:], [i // 2 + i % 2 * LANES for i in range(2 * LANES)])
+        both = _shuffle(builder, *arguments[2:], [i // 2 + i % 2 * LANES for i in range(2 * LANES)])  # type: ignore[call-arg]
         builder.store(both, _address(context, builder, signature, arguments, both.type), align=4)
 
     return types.none(array, index, FLOATS, FLOATS), lower

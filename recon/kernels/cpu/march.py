@@ -10,7 +10,15 @@ from recon.kernels.lattice import MAX_STEPS, MIN_STEP
 
 
 @helper
-def _look_up(values: ndarray, shape: tuple[int, int, int], spacing: float, rays: ndarray, start: int, step: int, work: tuple[ndarray, ...]) -> None:
+def _look_up(
+    values: ndarray,
+    shape: tuple[int, int, int],
+    spacing: float,
+    rays: ndarray,
+    start: int,
+    step: int,
+    work: tuple[ndarray, ...],
+) -> None:
     """The distance at one step of LANES rays."""
     depths, distances, nodes, pairs = work
     depth = load(depths, (step, 0))
@@ -32,7 +40,9 @@ def _look_up(values: ndarray, shape: tuple[int, int, int], spacing: float, rays:
 
 
 @helper
-def _advance(rays: ndarray, start: int, step: int, band: float, shortest: float, work: tuple[ndarray, ...], ends: ndarray) -> bool:
+def _advance(
+    rays: ndarray, start: int, step: int, band: float, shortest: float, work: tuple[ndarray, ...], ends: ndarray
+) -> bool:
     """Set the next depths, and say whether any ray moved."""
     depths, distances = work[0], work[1]
     moved = False
@@ -46,7 +56,9 @@ def _advance(rays: ndarray, start: int, step: int, band: float, shortest: float,
 
 
 @helper
-def _place(work: tuple[ndarray, ...], lane: int, end: int, band: float, jitter: float, result: ndarray, column: int) -> None:
+def _place(
+    work: tuple[ndarray, ...], lane: int, end: int, band: float, jitter: float, result: ndarray, column: int
+) -> None:
     depths, distances = work[0], work[1]
     total, lowest = np.float32(0), 0
     for step in range(end):
@@ -73,7 +85,9 @@ def _place(work: tuple[ndarray, ...], lane: int, end: int, band: float, jitter: 
 
 
 @kernel
-def trace(values: ndarray, shape: tuple[int, int, int], spacing: float, rays: ndarray, band: float, result: ndarray) -> None:
+def trace(
+    values: ndarray, shape: tuple[int, int, int], spacing: float, rays: ndarray, band: float, result: ndarray
+) -> None:
     """`rays` has rows for the origin, direction, length and jitter."""
     shortest = np.float32(MIN_STEP * spacing)
     for tile in prange(rays.shape[1] // TILE):

@@ -26,11 +26,11 @@ class HashGrid(Field):
         /,
         levels: Annotated[int, Range(2, 24)] = 8,
         coarsest: Annotated[int, Range(2, 512)] = 12,
-        finest_cell: Positive = 1.0,
+        finest_cell: Positive = 1.3,
         log2_rows: Annotated[int, Range(4, 24)] | None = None,
         width: Literal[16, 32, 64] = 32,
         first_levels: Count = 4,
-        all_levels_at: Fraction = 0.4,
+        all_levels_at: Fraction = 0.1,
         falloff: NonNegative = 0.5,
     ) -> None:
         """
@@ -51,7 +51,7 @@ class HashGrid(Field):
         self.active = self.levels.first(self.first_levels)
 
         self.table = nn.Parameter(torch.empty(self.levels.offsets[-1], FEATURES).uniform_(-1e-4, 1e-4))
-        # The sphere of Atzmon and Lipman's geometric initialisation, with small random weights on the features.
+        # The sphere of Atzmon and Lipman's geometric initialisation; the features start near zero.
         hidden = torch.randn(width, LEADING_INPUTS + FEATURES * levels) * math.sqrt(2 / width)
         self.hidden = nn.Parameter(hidden)
         self.output = nn.Parameter(torch.full((width,), math.sqrt(math.pi / width)))

@@ -25,19 +25,23 @@ class NarrowBand(Sampler):
         bounds: Bounds,
         /,
         samples: Annotated[int, Range(3, 256)] = 8,
-        band: Positive = 4.0,
+        band: Positive = 5.0,
+        least_band: Positive = 1.0,
         cell: Positive = 2.0,
         refresh_every: Count = 32,
     ) -> None:
         """
         Args:
             band: Half the band's thickness, in units of the renderer's blur.
+            least_band: Its lower limit, in pixel footprints. Patches need more, for their outer rays.
             cell: The cache's cell, in pixel footprints.
             refresh_every: Steps between refreshes of the cache. Early on, while the surface moves, it is fewer.
         """
         super().__init__(bounds)
         self.samples, self.band, self.refresh_every = samples, band, refresh_every
         self.spacing = min(max(cell * bounds.footprint, 2 / MAX_CELLS), 2 / 64)
+        # The band must also outreach the cache's own error.
+        self.least_band = max(least_band * bounds.footprint, self.spacing / 2)
         self.register_buffer("cache", torch.zeros(bounds.shape(self.spacing, COARSENING)))
 
     def place(
@@ -61,8 +65,7 @@ class NarrowBand(Sampler):
         self.cache[near.unbind(1)] = field.distance(points.T)
 
     def _band(self, blur: Tensor) -> Tensor:
-        # The band must outreach the cache's own error.
-        return (self.band * blur).clamp(min=self.spacing / 2)
+        return (self.band * blur).clamp(min=self.least_band)
 
 
 def _upsample(values: Tensor) -> Tensor:

@@ -1,0 +1,35 @@
+import os
+import shutil
+
+import pytest
+import torch
+
+# Triton reads this when first imported, and Lightning imports it.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+from tests import scenes
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def dented(tmp_path_factory):
+    """A capture that tests must not change."""
+    return scenes.write(tmp_path_factory.mktemp("dented"), scenes.dented_ball)
+
+
+@pytest.fixture
+def capture(dented, tmp_path):
+    """A copy that they may."""
+    return shutil.copytree(dented, tmp_path / "capture")
+
+
+@pytest.fixture(scope="session")
+def trained(dented, tmp_path_factory):
+    import recon
+
+    return recon.train(dented, tmp_path_factory.mktemp("runs") / "dented", overrides=scenes.quick(150))

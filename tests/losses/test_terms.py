@@ -1,0 +1,63 @@
+"""Each term, on a ball that is wrong in one way: going downhill must make it less wrong."""
+
+import pytest
+import torch
+
+from recon.losses.curvature import Curvature
+from recon.losses.eikonal import Eikonal
+from recon.losses.mask import Mask
+from recon.losses.normal import Normal
+from tests import scenes
+from tests.models.shapes import Ball, observer
+
+
+@pytest.fixture(scope="module")
+def ball(tmp_path_factory):
+    return scenes.write(tmp_path_factory.mktemp("ball"), scenes.ball)
+
+
+def downhill(term, observe, name, **wrong):
+    field = Ball(**wrong)
+    return -torch.autograd.grad(term(observe(field)), getattr(field, name))[0]
+
+
+@pytest.mark.parametrize("patches", [False, True])
+@pytest.mark.parametrize("penalty", ["squared", "robust"])
+def test_normal_recentres_and_smooths(ball, penalty, patches):
+    observe, term = observer(ball, patches=patches), Normal(penalty)
+    offset = torch.tensor([0.04, -0.03, 0.05])
+    assert torch.cosine_similarity(downhill(term, observe, "centre", centre=offset.tolist()), -offset, 0) > 0.9
+    assert downhill(term, observe, "ripple", ripple=0.005) < 0 < downhill(term, observe, "ripple", ripple=-0.005)
+
+
+def test_robust_normal_gives_way_to_outliers(ball):
+    observe = observer(ball)
+
+    def growth(term):
+        return term(observe(Ball(ripple=0.03))) / term(observe(Ball(ripple=0.005)))
+
+    assert growth(Normal("robust", scale=0.05)) < growth(Normal("squared")) / 2
+
+
+@pytest.mark.parametrize("measure", ["distance", "opacity"])
+def test_mask_grows_a_small_ball_and_shrinks_a_large_one(ball, measure):
+    observe, term = observer(ball), Mask(measure)
+    assert downhill(term, observe, "radius", radius=0.85) < 0 < downhill(term, observe, "radius", radius=0.75)
+
+
+def test_mask_is_unbiased_to_a_tenth_of_a_pixel(ball):
+    observe = observer(ball, count=16384)
+    assert downhill(Mask(), observe, "radius", radius=0.8036) < 0 < downhill(Mask(), observe, "radius", radius=0.7964)
+
+
+def test_eikonal_restores_a_unit_gradient(ball):
+    observe = observer(ball)
+    assert downhill(Eikonal(), observe, "slope", slope=1.3) < 0 < downhill(Eikonal(), observe, "slope", slope=0.7)
+    assert Eikonal()(observe(Ball(slope=1.5))).item() == pytest.approx(0.25, rel=1e-4)
+
+
+def test_curvature_flattens_ripples(ball):
+    observe, term = observer(ball), Curvature()
+    assert downhill(term, observe, "ripple", ripple=0.01) < 0 < downhill(term, observe, "ripple", ripple=-0.01)
+    # Normals one pixel apart on a sphere differ by that distance over its radius.
+    assert term(observe(Ball())).item() == pytest.approx(0.036 / 0.8, rel=0.05)

@@ -1,0 +1,130 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import recon
+from recon import ReconError, checkpoint
+from recon.files import atomic
+from tests import scenes
+from tests.scenes import quick
+
+OUTSIDE = "tests.training.outside"
+FAULTY = quick(60, f"losses.fault.type={OUTSIDE}.Fault", "trainer.checkpoint_every=7")
+
+
+def test_a_killed_run_resumes_to_the_same_bytes(dented, tmp_path):
+    whole = recon.train(dented, tmp_path / "whole", overrides=FAULTY)
+    command = [sys.executable, "-m", "recon", "train", dented, "--out", tmp_path / "cut", "--resume", *FAULTY]
+    assert subprocess.run(command, env=os.environ | {"KILL_AT": "17"}).returncode == -signal.SIGKILL
+    assert checkpoint.read(tmp_path / "cut").step == 14
+    assert (
+        recon.train(dented, tmp_path / "cut", overrides=FAULTY, resume=True).mesh.read_bytes()
+        == whole.mesh.read_bytes()
+    )
+    other = recon.train(dented, tmp_path / "other", overrides=[*FAULTY, "seed=1"])
+    assert other.mesh.read_bytes() != whole.mesh.read_bytes()
+
+
+def test_a_non_finite_loss_is_named_and_leaves_the_last_good_checkpoint(dented, tmp_path, monkeypatch):
+    monkeypatch.setenv("NAN_AT", "17")
+    with pytest.raises(ReconError, match="'fault' became non-finite at step 17"):
+        recon.train(dented, tmp_path, overrides=FAULTY)
+    assert checkpoint.read(tmp_path).step == 14
+    assert not (tmp_path / "mesh.ply").exists()
+    assert len(recon.load(tmp_path).mesh().faces) > 1000
+
+
+def test_an_earlier_run_is_replaced_only_on_request(trained, dented, tmp_path):
+    out = shutil.copytree(trained.folder, tmp_path / "run")
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(ReconError, match="--overwrite"):
+        recon.train(dented, out, overrides=quick(5))
+    with pytest.raises(ReconError, match="unknown key"):
+        recon.train(dented, out, overrides=["sed=1"], overwrite=True)
+    assert checkpoint.read(out).step == 150
+    recon.train(dented, out, overrides=quick(5), overwrite=True)
+    assert checkpoint.read(out).step == 5
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_resuming_a_finished_run_only_exports(trained, dented, tmp_path):
+    shutil.copy(trained.folder / "last.ckpt", tmp_path)
+    assert recon.train(dented, tmp_path, resume=True).mesh.read_bytes() == trained.mesh.read_bytes()
+    assert not (tmp_path / "logs").exists()
+
+
+def test_resuming_something_else_is_refused(trained, capture, tmp_path):
+    shutil.copy(trained.folder / "last.ckpt", tmp_path)
+    with pytest.raises(ReconError, match="seed was 0, and is now 1"):
+        recon.train(capture, tmp_path, overrides=["seed=1"], resume=True)
+    scenes.edit_image(
+        capture / "normal/003.png", lambda image: image // 2 * 2 + 100 * (image < 9000).astype(image.dtype)
+    )
+    with pytest.raises(ReconError, match="not the data"):
+        recon.train(capture, tmp_path, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["data.normals=elsewhere"], "needs the 'normal' cue.*elsewhere"),
+        ([f"losses.own.type={OUTSIDE}.Unmet"], "needs 'colour'"),
+        ([f"losses.own.type={OUTSIDE}.Raise"], "components.level.type"),
+        (["data.format=other"], "unknown reader 'other'"),
+        (["init=nowhere"], "nowhere does not exist"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_is_written(dented, tmp_path, overrides, message):
+    with pytest.raises(ReconError, match=message):
+        recon.train(dented, tmp_path / "run", overrides=overrides)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_optional_term_is_dropped_on_record(capture, tmp_path):
+    shutil.rmtree(capture / "normal")
+    recon.train(capture, tmp_path / "run", method="mvps", overrides=quick(2, "losses.normal.optional=true"))
+    assert "normal: null" in (tmp_path / "run/config.yaml").read_text()
+
+
+def edited(trained, tmp_path, change):
+    content = torch.load(trained.folder / "last.ckpt", weights_only=True)
+    change(content)
+    torch.save(content, tmp_path / "last.ckpt")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: content["recon"].update(format=99), "format 99"),
+        (lambda content: content.pop("recon"), "not a recon checkpoint"),
+        (lambda content: content.update(extra=shutil.which), "not a recon checkpoint"),
+        (lambda content: content["recon"]["config"]["field"].update(type="this.Field"), "never run code"),
+        (lambda content: content["state_dict"]["field.bias"].add_(50), "no surface"),
+    ],
+)
+def test_unusable_checkpoints_write_no_mesh(trained, tmp_path, change, message):
+    with pytest.raises(ReconError, match=message):
+        recon.export(edited(trained, tmp_path, change), tmp_path / "mesh.ply")
+    assert not (tmp_path / "mesh.ply").exists() and "this" not in sys.modules
+
+
+def test_a_flipped_bit_is_noticed(trained, tmp_path):
+    content = bytearray((trained.folder / "last.ckpt").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "last.ckpt").write_bytes(content)
+    with pytest.raises(ReconError, match="damaged"):
+        recon.load(tmp_path)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(ReconError, match="No space"), atomic(tmp_path / "file") as file:
+        file.write(b"new")
+        raise OSError(28, "No space left on device")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,71 @@
+"""The CUDA-graph step. A graph replays recorded operations on fixed addresses, and a CPU can imitate that."""
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import recon
+from recon.config import override_layers
+from recon.training.plan import plan
+from recon.training.run import assemble
+from tests import scenes
+
+CASES = [(method, []) for method in recon.methods()]
+CASES += [("mvps", ["sampler.type=whole_ray", "losses.curvature.weight=0.1"])]
+READ_BACKS = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "equal", "lift_fresh", "cumprod"}
+
+
+class Recording(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.overloadpacket.__name__
+        assert name not in READ_BACKS, f"{name} cannot be captured"
+        if name.startswith("index"):
+            assert not any(getattr(each, "dtype", None) == torch.bool for each in tree_leaves(args[1]))
+        result = operation(*args, **(kwargs or {}))
+        self.calls.append((operation, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for operation, args, kwargs, result in self.calls:
+            for old, new in zip(tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True):
+                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
+@pytest.mark.parametrize(("method", "overrides"), CASES)
+def test_replaying_a_recorded_step_equals_running_it(dented, method, overrides):
+    settings = ["backend=pytorch", "rays.count=32", "field.levels=2", "trainer.max_steps=8", *overrides]
+    results = []
+    for replayed in (False, True):
+        system, _ = assemble(*plan(dented, method, override_layers(settings)), None, torch.device("cpu"))
+        system.configure_optimizers()
+        recording = Recording()
+        for step in range(6):
+            system.prepare_step(step)
+            if not replayed or step < 2:
+                system.optimise()
+            elif step == 2:
+                with recording:
+                    system.optimise()
+            else:
+                recording.replay()
+        results.append(torch.cat([each.detach().flatten() for each in system.parameters()]))
+    torch.testing.assert_close(*results, atol=1e-6, rtol=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("graph", [True, False])
+@pytest.mark.parametrize(("method", "overrides"), CASES)
+def test_training_on_a_gpu(dented, tmp_path, method, overrides, graph):
+    settings = scenes.quick(250, "trainer.accelerator=gpu", f"trainer.cuda_graph={graph}", *overrides)
+    result = recon.train(dented, tmp_path, method=method, overrides=settings)
+    assert np.abs(scenes.dented_ball(trimesh.load_mesh(result.mesh).vertices)).mean() < 0.009
+    assert recon.export(tmp_path, tmp_path / "again.ply").read_bytes() == result.mesh.read_bytes()
