@@ -46,14 +46,14 @@ class Data:
 
 @dataclass(frozen=True)
 class Rays:
-    count: Annotated[int, Range(1, 1 << 22)] = 4096
+    count: Annotated[int, Range(1, 1 << 22)] = 3072
     patches: bool = False
     margin: Count = 4
 
 
 @dataclass(frozen=True)
 class Optimizer:
-    grid_rate: Positive = 6e-3
+    grid_rate: Positive = 5e-3
     network_rate: Positive = 2e-3
     warm_up: Fraction = 0.02
     last_share: Fraction = 0.01
@@ -66,7 +66,7 @@ class Optimizer:
 
 @dataclass(frozen=True)
 class Trainer:
-    max_steps: Count = 1500
+    max_steps: Count = 1100
     accelerator: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
     cuda_graph: bool = True
     logger: Literal["csv", "tensorboard", "wandb"] = "csv"

@@ -3,6 +3,6 @@ preset:
   rank: 1
 
 losses:
-  normal: {weight: 2.0, facing: 0.5, learn_bias: true}
-  mask: {weight: 1.5, learn_offset: true}
-  eikonal: {weight: 0.3}
+  normal: {weight: 1.5, facing: 0.5, learn_bias: true}
+  mask: {weight: 1.7, learn_offset: true}
+  eikonal: {weight: 0.2}

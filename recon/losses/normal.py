@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from recon.losses import Picture, Step, Term, weighted_mean
 from recon.options import NonNegative, Positive
 
-UNIT = False
 PICTURE_DEGREES = 30
-BIAS_RATE, BIAS_PRIOR = 2.5, 0.03
+BIAS_RATE, BIAS_PRIOR = 4.0, 0.02
 
 
 class Normal(Term):
@@ -21,7 +20,7 @@ class Normal(Term):
     def __init__(
         self,
         penalty: Literal["squared", "robust"] = "robust",
-        scale: Positive = 0.1,
+        scale: Positive = 0.15,
         normalise: bool = True,
         facing: NonNegative = 0.0,
         learn_bias: bool = False,
@@ -30,7 +29,7 @@ class Normal(Term):
         Args:
             penalty: `robust` is squared up to `scale` and linear beyond, so that wrong normals pull less.
             scale: In radians.
-            normalise: Divide by the ray's opacity, so that this term does not push silhouettes outward.
+            normalise: Compare directions only, so that this term does not push silhouettes outward.
             facing: Weigh each pixel by this power of the cosine between its normal and its ray.
             learn_bias: Learn the error that the maps' estimator makes in every view alike.
         """
@@ -42,9 +41,7 @@ class Normal(Term):
         batch, normal = step.batch, step.rendering.normal
         target, weight = batch.cues["normal"], batch.valid["normal"].float()
         if self.normalise:
-            opacity = step.rendering.opacity
-            normal, weight = normal / opacity.clamp(min=0.01)[:, None], weight * opacity.detach()
-            normal = nn.functional.normalize(normal, dim=1, eps=0.1) if UNIT else normal
+            normal, weight = nn.functional.normalize(normal, dim=1, eps=0.01), weight * step.rendering.opacity.detach()
         if self.facing:
             weight = weight * (target * batch.directions).sum(1).abs() ** self.facing
         prior: Tensor | float = 0.0

@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -31,6 +30,7 @@ from recon.system import System
 from recon.training.fit import check_logger, fit
 from recon.training.pictures import write_pictures
 from recon.training.plan import differences, plan
+from recon.training.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,8 @@ class Result:
     mesh: Path
     metrics: dict[str, Any] | None
     """As in metrics.json, if the capture has ground truth."""
+    seconds: dict[str, float]
+    """Spent on each stage."""
 
 
 def train(
@@ -67,7 +69,7 @@ def train(
         resume: Continue from the checkpoint in `out`, if there is one.
         overwrite: Replace an earlier run in `out`.
     """
-    data = Path(data)
+    data, watch = Path(data), Stopwatch()
     out = Path("runs", data.resolve().name) if out is None else Path(out)
     stored = earlier_run(out, resume, overwrite)
     files = [config] if isinstance(config, str | PathLike) else config
@@ -83,6 +85,7 @@ def train(
     truth = metrics.Truth.read(data, settings.data.format)
     system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
     fingerprint = system.pixels.fingerprint()
+    watch.lap("loading")
 
     if stored:
         _check_unchanged(stored, settings, fingerprint, data)
@@ -94,10 +97,18 @@ def train(
         log.info("Training had ended: exporting")
         system.load_state_dict(stored.state)
     else:
-        started = time.perf_counter()
         fit(system, out, checkpoint.header(settings, hull.bounds, fingerprint), stored.path if stored else None)
-        log.info("Trained in %.1f s", time.perf_counter() - started)
-    return _write_results(system.to(device), truth, out)
+    watch.lap("training")
+    write_pictures(system.to(device), out / PICTURES)
+    watch.lap("pictures")
+    mesh = Reconstruction(system.field, settings.mesh).mesh()
+    write_mesh(out / MESH, mesh)
+    log.info("Wrote %s: %d faces", out / MESH, len(mesh.faces))
+    watch.lap("meshing")
+    scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, out) if truth else None
+    watch.lap("scoring")
+    log.info("Seconds: %s", watch)
+    return Result(out, out / MESH, scores, watch.seconds)
 
 
 def assemble(settings: Config, capture: Capture, bounds: Bounds | None, device: torch.device) -> tuple[System, Hull]:
@@ -168,19 +179,8 @@ def _clear(out: Path) -> None:
         picture.unlink()
 
 
-def _write_results(system: System, truth: metrics.Truth | None, out: Path) -> Result:
+def _write_scores(surface: Surface, truth: metrics.Truth, system: System, out: Path) -> dict[str, Any]:
     settings = system.config
-    system.clock.advance(0)
-    system.sampler.refresh(system.field, system.renderer.blur(system.clock), system.clock)
-    system.clock.advance(settings.trainer.max_steps)
-    write_pictures(system, out / PICTURES)
-    mesh = Reconstruction(system.field, settings.mesh).mesh()
-    write_mesh(out / MESH, mesh)
-    log.info("Wrote %s: %d faces", out / MESH, len(mesh.faces))
-    if truth is None:
-        return Result(out, out / MESH, None)
-
-    surface = Surface(mesh.vertices, mesh.faces)
     scores: dict[str, Any] = metrics.evaluate(surface, truth)
     log.info("Scores: %s", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
     if held_out := [view for view in truth.capture.views if view.index in settings.data.held_out]:
@@ -190,4 +190,4 @@ def _write_results(system: System, truth: metrics.Truth | None, out: Path) -> Re
         log.info("These scores come from training on the true normals")
     scores = {"format": metrics.FORMAT, **scores, "trained_on_truth": used_truth}
     write_bytes(out / METRICS, json.dumps(scores, indent=1).encode())
-    return Result(out, out / MESH, scores)
+    return scores
