@@ -1,80 +1,196 @@
-"""Depth from one normal map, with its discontinuities kept: bilateral normal integration (Cao et al. 2022)."""
+"""Depth from one normal map, with its discontinuities kept: bilateral normal integration (Cao et al. 2022).
+
+The unknown is log depth times the focal length, so that a step of 1 is as deep as a pixel is wide.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy import ndarray
+from scipy.ndimage import distance_transform_edt
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from recon.prepare.poisson import Poisson
+from recon.prepare.poisson import Poisson, kernel
 
-ROUNDS = 40
-STEPS = 2
-SHARPNESS = 2.0
+ROUNDS = 30
+# How firmly a pixel prefers the side with the smaller step: the paper's k.
+SHARPNESS = 6.0
+# The least cosine between a normal and the way to the camera.
 GRAZING = 0.02
-FLOOR = 1e-6
-CUT = 1.0
+# The weight of a normal copied into a hole, against a measured one.
+GUESSED = 0.01
+# The weight left on a cut edge, so that no piece floats away.
+FLOOR = 1e-8
+# An edge with less trust than this is a discontinuity. A smooth one has 1.
+CUT = 0.2
+# So is one whose normals are over 30 degrees apart, with either over 70 degrees from the camera. As cosines:
+BEND, RIM = 0.87, 0.34
 
 
 class Integral(NamedTuple):
-    depth: Float[ndarray, " pixels"]  # camera z, with median 1
+    depth: Float[ndarray, " pixels"]  # camera z up to scale, with median 1
     region: Int[ndarray, " pixels"]  # the continuous pieces, from 0 by decreasing size
 
 
 class Edges(NamedTuple):
+    """Pairs of neighbours: those along rows, then those along columns, each line in order."""
+
     first: Int[ndarray, " edges"]
     second: Int[ndarray, " edges"]
-    axis: Int[ndarray, " edges"]
-    rise: Float[ndarray, " edges"]
-    facing: Float[ndarray, "2 edges"]
-    focal: Float[ndarray, " edges"]
+    rise: Float[ndarray, " edges"]  # from first to second, if the surface is continuous
+    weight: Float[ndarray, " edges"]
+    last: Bool[ndarray, " edges"]  # of an unbroken line
+    convex: Bool[ndarray, " edges"]
+    contour: Bool[ndarray, " edges"]  # looks like an occlusion, from the normals alone
 
 
 def integrate(
     normals: Float[ndarray, "pixels 3"], mask: Bool[ndarray, "height width"], intrinsics: Float[ndarray, "3 3"]
 ) -> Integral:
-    """Normals are unit, in OpenCV camera axes, at the mask's pixels in row order, and NaN where there is none."""
-    pixels = len(normals)
-    if not pixels:
+    """Normals are unit, in OpenCV camera axes, at the mask's pixels in row order, and NaN where there is none.
+
+    Normals do not tell how far apart two regions are: fit a scale to each before comparing with another depth.
+    """
+    if normals.shape != (np.count_nonzero(mask), 3):
+        raise ValueError(f"normals of shape {normals.shape} do not fit a mask of {np.count_nonzero(mask)} pixels")
+    if not len(normals):
         return Integral(np.zeros(0), np.zeros(0, np.int64))
-    e = _edges(normals, mask, intrinsics)
-    poisson = Poisson(e.first, e.second, pixels)
-    x = poisson.solve(e.rise, (e.facing**2).mean(0) + FLOOR, 8)
+    focal = float(np.sqrt(abs(intrinsics[0, 0] * intrinsics[1, 1])))
+    edges, facing = _edges(normals, mask, intrinsics, focal)
+    first, second, rise, weight, last, convex, contour = edges
+    poisson = Poisson(first, second, len(normals))
+    level = poisson.solve(rise, weight + FLOOR, steps=6)
     for _ in range(ROUNDS):
-        d = x[e.second] - x[e.first]
-        jump = (e.facing * e.focal * d) ** 2
-        side = np.zeros((2, 2, pixels))
-        side[0, e.axis, e.first], side[1, e.axis, e.second] = jump
-        w = 0.5 + 0.5 * np.tanh(SHARPNESS / 2 * (side[1] - side[0]))
-        weights = w[e.axis, e.first] * e.facing[0] ** 2 + (1 - w[e.axis, e.second]) * e.facing[1] ** 2
-        x += poisson.solve(e.rise - d, weights + FLOOR, STEPS)
-    whole = np.abs(x[e.second] - x[e.first] - e.rise) * e.focal < CUT
-    depth = np.exp(x - np.median(x))
-    return Integral(depth / np.median(depth), _pieces(e.first[whole], e.second[whole], pixels))
+        trust, misfit = _judge(level, facing, first, second, rise, last)
+        # The weights are about to change again, so one step is enough.
+        level += poisson.solve(misfit, trust * weight + FLOOR, steps=1)
+    trust, misfit = _judge(level, facing, first, second, rise, last)
+    # Steps side by side split the vote evenly, so an edge must also fit to within a pixel along the normal.
+    fits = np.abs(misfit) * (facing[first] + facing[second]) / 2 < 1
+
+    # Only sure cuts may move a piece. A rim's own steps lose the vote too, but are convex where occlusions are not.
+    loose = _regions(edges, fits & ((trust > CUT) | convex), len(normals))
+    level += _gaps(edges, misfit, loose)[loose]
+    # Nothing relates the mask's components, so they get the same mean.
+    component = _regions(edges, np.ones_like(fits), len(normals))
+    level -= (np.bincount(component, level) / np.bincount(component))[component]
+    depth = np.exp(level / focal)
+    # The labels err the other way: one missed edge would join two regions, while a needless cut costs little.
+    return Integral(depth / np.median(depth), _regions(edges, fits & (trust > CUT) & ~contour, len(normals)))
 
 
-def _edges(normals: ndarray, mask: ndarray, intrinsics: ndarray) -> Edges:
-    index = np.full(mask.shape, -1)
-    index[mask] = np.arange(len(normals))
-    right, down = mask[:, :-1] & mask[:, 1:], mask[:-1] & mask[1:]
-    first = np.concatenate([index[:, :-1][right], index[:-1][down]])
-    second = np.concatenate([index[:, 1:][right], index[1:][down]])
-    axis = np.repeat([0, 1], [right.sum(), down.sum()])
-    v, u = np.nonzero(mask)
-    rays = np.stack([u, v, np.ones_like(u)], 1) @ np.linalg.inv(intrinsics.astype(np.float64)).T
-    view = rays / np.linalg.norm(rays, axis=1, keepdims=True)
+def _edges(normals: ndarray, mask: ndarray, intrinsics: ndarray, focal: float) -> tuple[Edges, ndarray]:
+    """Also each pixel's cosine to the camera, which turns a step in depth into a distance from its tangent plane."""
+    rows, columns = np.nonzero(mask)
+    rays = np.stack([columns, rows, np.ones_like(rows)], 1) @ np.linalg.inv(intrinsics.astype(np.float64)).T
     known = np.isfinite(normals).all(1)
-    normals = np.where(known[:, None], normals, -view)
-    facing = -(normals * view).sum(1)
-    normals = normals - view * np.maximum(GRAZING - facing, 0)[:, None]
-    facing = np.maximum(facing, GRAZING) * known
-    mean = normals[first] + normals[second]
-    rise = np.log(np.maximum(-(mean * rays[first]).sum(1), 1e-3) / np.maximum(-(mean * rays[second]).sum(1), 1e-3))
-    return Edges(first, second, axis, rise, facing[np.stack([first, second])], np.diag(intrinsics)[axis])
+    normals, facing = _face_camera(_fill(normals, known, rows, columns), rays)
+
+    index = np.zeros(mask.shape, np.int32)
+    index[rows, columns] = np.arange(len(rows))
+    right, down = mask[:, :-1] & mask[:, 1:], (mask[:-1] & mask[1:]).T
+    first = np.concatenate([index[:, :-1][right], index[:-1].T[down]])
+    second = np.concatenate([index[:, 1:][right], index[1:].T[down]])
+    certainty = np.where(known[first] & known[second], 1, GUESSED)
+    weight = certainty * ((facing[first] + facing[second]) / 2) ** 2
+    last = second != np.roll(first, -1)
+    last[right.sum() - 1 : right.sum()] = last[-1:] = True
+    rise, cosine, convex = _chords(normals, rays, first, second)
+    contour = (cosine < BEND) & (np.minimum(facing[first], facing[second]) < RIM)
+    return Edges(first, second, focal * rise, weight, last, convex, contour), facing
 
 
-def _pieces(first: ndarray, second: ndarray, pixels: int) -> ndarray:
-    _, label = connected_components(coo_array((np.ones(len(first), bool), (first, second)), (pixels, pixels)), False)
+def _fill(normals: ndarray, known: ndarray, rows: ndarray, columns: ndarray) -> ndarray:
+    """Each missing normal replaced by the nearest in the image."""
+    if known.all():
+        return normals
+    if not known.any():
+        return np.tile([0.0, 0.0, -1.0], (len(normals), 1))
+    rows, columns = rows - rows.min(), columns - columns.min()
+    source = np.full((rows.max() + 1, columns.max() + 1), -1, np.int32)
+    source[rows[known], columns[known]] = np.flatnonzero(known)
+    nearest = distance_transform_edt(source < 0, return_distances=False, return_indices=True)
+    return normals[source[tuple(nearest[:, rows, columns])]]
+
+
+def _face_camera(normals: ndarray, rays: ndarray) -> tuple[ndarray, ndarray]:
+    """Normals that could not be seen, turned until they just can; and the cosines."""
+    back = -rays / np.linalg.norm(rays, axis=1, keepdims=True)
+    facing = np.einsum("ni,ni->n", normals, back)
+    return normals + back * np.maximum(GRAZING - facing, 0)[:, None], np.maximum(facing, GRAZING)
+
+
+@kernel
+def _chords(normals: ndarray, rays: ndarray, first: ndarray, second: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """Each edge's rise in log depth, the cosine between its ends' normals, and whether they diverge.
+
+    The rise puts the chord square to the sum of those normals, which is exact on planes and spheres.
+    """
+    rise, cosine, spread = np.zeros((3, len(first)))
+    for edge in range(len(first)):
+        i, j = first[edge], second[edge]
+        before = after = 0.0
+        for axis in range(3):
+            before -= (normals[i, axis] + normals[j, axis]) * rays[i, axis]
+            after -= (normals[i, axis] + normals[j, axis]) * rays[j, axis]
+            cosine[edge] += normals[i, axis] * normals[j, axis]
+            spread[edge] += (normals[j, axis] - normals[i, axis]) * (rays[j, axis] - rays[i, axis])
+        rise[edge] = np.log(max(before, GRAZING) / max(after, GRAZING))
+    return rise, cosine, spread > 0
+
+
+@kernel
+def _judge(
+    level: ndarray, facing: ndarray, first: ndarray, second: ndarray, rise: ndarray, last: ndarray
+) -> tuple[ndarray, ndarray]:
+    """Each edge's trust, and the part of its rise that is missing.
+
+    A pixel shares its vote between its two edges on a line, in favour of the smaller step. Trust is the product of
+    both ends' votes, so that either can cut the edge.
+    """
+    edges = len(first)
+    trust, step = np.empty(edges), np.empty(edges)
+    for edge in range(edges):
+        step[edge] = level[second[edge]] - level[first[edge]]
+    vote = 0.5
+    for edge in range(edges):
+        # At the mask's border there is no other side, and the step is compared with what the normals predict.
+        if edge == 0 or last[edge - 1]:
+            vote = 1 - _vote(rise[edge], step[edge], facing[first[edge]])
+        next_vote = _vote(step[edge], rise[edge] if last[edge] else step[edge + 1], facing[second[edge]])
+        trust[edge] = 4 * vote * next_vote
+        vote = 1 - next_vote
+    return trust, rise - step
+
+
+@kernel
+def _vote(step: float, other: float, facing: float) -> float:
+    return 1 / (1 + np.exp(min(SHARPNESS * facing**2 * (step**2 - other**2), 50.0)))
+
+
+def _regions(edges: Edges, kept: Bool[ndarray, " edges"], pixels: int) -> Int[ndarray, " pixels"]:
+    first, second = edges.first[kept], edges.second[kept]
+    links = coo_array((np.ones(len(first), bool), (first, second)), (pixels, pixels))
+    _, label = connected_components(links, directed=False)
     return np.argsort(np.argsort(-np.bincount(label), kind="stable"))[label]
+
+
+def _gaps(edges: Edges, misfit: ndarray, region: ndarray) -> Float[ndarray, " regions"]:
+    """Shifts that open the contours around regions that are cut loose.
+
+    The fit leaves such a region touching its neighbour, the least that the gap can be. This is a guess at the rest:
+    the side that turns away is in front, by the radius of a disc as large as the smaller of the two.
+    """
+    area = np.bincount(region)
+    between = region[edges.first] != region[edges.second]
+    # Only pixels with four neighbours in their region count for its radius, so that slivers stay where they are.
+    inner = np.bincount(np.append(edges.first[~between], edges.second[~between]), minlength=len(region)) == 4
+    radius = np.sqrt(np.bincount(region, inner) / np.pi)
+    first, second = region[edges.first[between]], region[edges.second[between]]
+    smaller = np.minimum(area[first], area[second]).astype(np.float64)
+    sign = np.sign(edges.rise[between])
+    lacking = np.maximum(np.minimum(radius[first], radius[second]) + sign * misfit[between], 0)
+    # Weighted by area, the crumbs along a contour do not hold its sides together.
+    return Poisson(first, second, len(area)).solve(sign * lacking, smaller, steps=20)
