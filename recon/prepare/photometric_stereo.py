@@ -1,50 +1,40 @@
-"""Calibrated photometric stereo: a robust fit of normal and material per pixel, under priors that pixels share."""
+"""Calibrated photometric stereo: a robust fit of normal and material per pixel, under a prior that pixels share.
+
+A few lights cannot tell a tilt from a lobe at one pixel, but an object has few materials. So the prior on them is a
+mixture of Gaussians fitted to a sample of the pixels. Each pixel is then fitted under each Gaussian from two starts,
+and the fits are averaged by their evidence.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from numpy import float32, ndarray
 
-from recon.prepare.reflectance import DIFFUSE, TILE, UNKNOWNS, fit
+from recon.prepare import reflectance as model
+from recon.prepare.reflectance import TILE
 
-T = dict(
-    steps=10,
-    nu=3,
-    noise=0.03,
-    damp=4,
-    limit=0.25,
-    cos=1,
-    rel=0.5,
-    floor=0.05,
-    shadow=1.0,
-    dark=0.15,
-    out=0.02,
-    eff=16,
-    rounds=5,
-    s0=0.2,
-    keep=0.1,
-    soft=0.5,
-    prune=0.02,
-    ind=-3.5,
-    inds=1.0,
-    gs=0.3,
-    g0=-0.2,
-    lo=0.3,
-    hi=0.9,
-    learn=1.0,
-    prel=0.5,
-)
+SAMPLE, ROUNDS = 1024, 4  # Of learning the prior.
+RAREST = 0.02  # A family with a smaller share of the sample is not worth its time.
+INDEPENDENT_LIGHTS = 16  # Neighbouring lights share their model errors, so more of them say little more.
+SHARPNESS = 0.35  # Of the choice between fits, whose evidence is overconfident for the same reason.
+FIRST_NOISE = 0.2  # Wide, so that no observation is rejected before the fit has moved.
+HALF_CONFIDENT = 0.1  # The expected error, in radians, at a confidence of one half.
+
+# The prior's start, in units of the median observation. Columns are a material's rows.
+MATTE, GLOSSY, METAL = (0, -3, -3, -3.5, -1.4, -0.3), (0, -2, -2.5, -3.5, -2.4, -0.3), (-2, 1, -1, -3.5, -1.6, -0.3)
+BRIGHTNESS = (1, 1, 1, 1, 0, 0)
+FIRST_COVARIANCE = np.diag(np.square([0.7, 1, 1, 1.5, 0.5, 0.15])) + np.outer(BRIGHTNESS, BRIGHTNESS)
 
 
 class Estimate(NamedTuple):
-    normal: Float[ndarray, "pixels 3"]  # NaN with under three usable observations.
+    normal: Float[ndarray, "pixels 3"]  # NaN with under three usable observations, where the others are 0.
     albedo: Float[ndarray, "pixels 3"]  # Pi times the diffuse BRDF.
     confidence: Float[ndarray, "pixels"]  # In [0, 1], falling with the expected angular error.
 
 
 class _Family(NamedTuple):
-    """One Gaussian in the mixture that is the prior on materials."""
+    """One Gaussian of the prior."""
 
     share: float
     mean: Float[ndarray, "6"]
@@ -54,18 +44,15 @@ class _Family(NamedTuple):
 class _Tile(NamedTuple):
     colour: Float[ndarray, "lights 3 TILE"]
     lights: Float[ndarray, "lights 9 TILE"]
-    to_camera: Float[ndarray, "3 TILE"]
-    level: Float[ndarray, "TILE"]
-    worth: Float[ndarray, "TILE"]
-    starts: list[Float[ndarray, "3 TILE"]]
+    starts: list[Float[ndarray, "21 TILE"]]
 
 
-class _Fit(NamedTuple):
-    evidence: Float[ndarray, "*fits TILE"]
-    normal: Float[ndarray, "*fits 3 TILE"]
-    material: Float[ndarray, "*fits 6 TILE"]
-    covariance: Float[ndarray, "*fits 8 8 TILE"]
-    parts: Float[ndarray, "*fits lights 4 TILE"]
+class _Fits(NamedTuple):
+    evidence: Float[ndarray, "fits TILE"]
+    state: Float[ndarray, "fits 21 TILE"]
+    material: Float[ndarray, "fits 6 TILE"]
+    covariance: Float[ndarray, "fits 8 8 TILE"]
+    parts: Float[ndarray, "fits 4 lights TILE"]
 
 
 def solve(
@@ -73,18 +60,24 @@ def solve(
     to_light: Float[ndarray, "pixels lights 3"],
     to_camera: Float[ndarray, "pixels 3"],
 ) -> Estimate:
-    """Normals and albedo from BRDF x cos(incidence), at any exposure, with NaN for unusable observations."""
+    """Normals and albedo from linear RGB observations of BRDF x cos(incidence), at any exposure.
+
+    NaN marks an unusable observation. Vectors are unit, in any one frame. Pixels inform each other's materials,
+    so pass a whole view at once.
+    """
     count = len(reflected)
     result = Estimate(np.full((count, 3), np.nan, float32), np.zeros((count, 3), float32), np.zeros(count, float32))
-    pixels = np.flatnonzero(np.isfinite(reflected.sum(2)).sum(1) >= 3)
+    usable = np.isfinite(np.einsum("plc->pl", reflected) + np.einsum("pli->pl", to_light))
+    pixels = np.flatnonzero((usable.sum(1) >= 3) & np.isfinite(to_camera).all(1))
     if not len(pixels):
         return result
-    sample = pixels[np.linspace(0, len(pixels) - 1, min(1024, len(pixels))).astype(int)]
-    exposure = float(np.nanmedian(reflected[sample].mean(2))) or 1.0
+    sample = pixels[np.linspace(0, len(pixels) - 1, min(SAMPLE, len(pixels))).astype(int)]
+    grey = reflected[sample][usable[sample]].mean(1)
+    exposure = float(np.median(grey[grey > 0])) if (grey > 0).any() else 1.0
 
-    def tile(chosen: ndarray) -> _Tile:
+    def tile(chosen: Int[ndarray, "n"]) -> _Tile:
         chosen = np.resize(chosen, TILE)
-        return _tile(reflected[chosen] / exposure, to_light[chosen], to_camera[chosen])
+        return _tile(reflected[chosen] / exposure, to_light[chosen], to_camera[chosen], usable[chosen])
 
     families = _learn([tile(sample[start : start + TILE]) for start in range(0, len(sample), TILE)])
     for start in range(0, len(pixels), TILE):
@@ -95,100 +88,110 @@ def solve(
     return result
 
 
-def _unit(vectors: Float[ndarray, "... 3 TILE"]) -> Float[ndarray, "... 3 TILE"]:
+def _unit(vectors: Float[ndarray, "*batch 3 TILE"]) -> Float[ndarray, "*batch 3 TILE"]:
     return vectors / np.sqrt((vectors * vectors).sum(-2, keepdims=True) + 1e-30)
 
 
-def _tile(reflected: ndarray, to_light: ndarray, to_camera: ndarray) -> _Tile:
-    colour, to_light, to_camera = (
-        np.moveaxis(x, 0, -1).astype(float32, order="C") for x in (reflected, to_light, to_camera)
+def _softmax(evidence: Float[ndarray, "fits TILE"]) -> Float[ndarray, "fits TILE"]:
+    weight = np.exp(evidence - evidence.max(0))
+    return weight / weight.sum(0)
+
+
+def _tile(reflected: ndarray, to_light: ndarray, to_camera: ndarray, usable: Bool[ndarray, "TILE lights"]) -> _Tile:
+    """Lay pixels out for `model.fit`, with a Lambertian start and a mirror's."""
+    colour, to_light = (
+        np.where(usable[..., None], x, 0).transpose(1, 2, 0).astype(float32, order="C") for x in (reflected, to_light)
     )
-    usable = np.isfinite(colour.sum(1))
-    colour = np.where(usable[:, None], colour, 0).clip(min=0)
-    grey, count = colour.mean(1), usable.sum(0)
-    ranked = np.sort(np.where(usable, grey, np.inf), 0)
+    colour, to_camera, usable = colour.clip(0, 1e4), to_camera.T, usable.T
+    grey, count, halfway = colour.mean(1), usable.sum(0), _unit(to_light + to_camera)
+    ranks = np.outer([0.5, 0.7, 0.95, 1], count - 1).round().astype(int)
+    median, bright, highlight, brightest = np.take_along_axis(np.sort(np.where(usable, grey, np.inf), 0), ranks, 0)
+    level = bright + 0.02
 
-    def quantile(share: float) -> ndarray:
-        return ranked[(share * (count - 1)).round().astype(int), np.arange(TILE)]
+    # Anything may be an outlier, but what is far darker than the pixel's lit level is likely to be a cast shadow.
+    outlier = 0.01 + 2 / (1 + np.square(np.square(grey / (0.12 * level))))
+    lights = np.concatenate([to_light, halfway, np.stack([grey, usable, outlier], 1)], 1, dtype=float32)
 
-    level = quantile(0.7) + T["floor"]
-    half = _unit(to_light + to_camera)
-    outlier = T["out"] + T["shadow"] / (1 + (grey / (T["dark"] * level)) ** 4)
-    weight = (
-        usable * (0.01 + (grey >= np.minimum(quantile(T["lo"]), 0.5 * level)) * (grey <= quantile(T["hi"])))
-    ).astype(float32)
-    weighted = to_light * weight[:, None]
+    # Trimmed lights keep a little weight, in case the others lie in a plane.
+    kept = (grey >= np.minimum(median, level / 2)) & (grey <= highlight)
+    weighted = to_light * np.where(kept, float32(1), float32(0.01))[:, None]
     matrix = np.einsum("lip,ljp->pij", weighted, to_light) + 1e-4 * np.eye(3)
     matte = np.linalg.solve(matrix, np.einsum("lip,lp->pi", weighted, grey)[..., None])[..., 0].T
-    mirror = np.einsum("lip,lp->ip", half, (grey / (quantile(1) + 1e-9)) ** 4)
-    lights = np.concatenate([to_light, half, np.stack([grey, usable, outlier], 1)], 1, dtype=float32)
-    worth = (T["eff"] / (T["eff"] + count)).astype(float32)
-    return _Tile(colour, lights, to_camera, level, worth, [_unit(x + 1e-6 * to_camera) for x in (matte, mirror)])
+    mirror = np.einsum("lip,lp->ip", halfway, np.square(np.square(grey / (brightest + 1e-9))))
+
+    starts = np.zeros((2, model.WORTH + 1, TILE), float32)
+    starts[:, model.NORMAL : model.NORMAL + 3] = _unit(np.stack([matte, mirror]) + 1e-6 * to_camera)
+    starts[:, model.VIEW : model.VIEW + 3] = to_camera
+    starts[:, model.FLOOR], starts[:, model.NOISE] = level / 4, FIRST_NOISE
+    starts[:, model.WORTH] = INDEPENDENT_LIGHTS / (INDEPENDENT_LIGHTS + count)
+    return _Tile(colour, lights, list(starts))
 
 
-def _first_families() -> list[_Family]:
-    scale = np.array([1, 1, 1, 1, 0, 0])
-    covariance = np.diag(np.square([0.7, 1, 1, T["inds"], 0.5, T["gs"]])) + np.outer(scale, scale)
-    means = [
-        [0, -3, -3, T["ind"], -1.4, T["g0"]],
-        [0, -2, -2.5, T["ind"], -2.4, T["g0"]],
-        [-2, 1, -1, T["ind"], -1.6, T["g0"]],
-    ]
-    return [_Family(1 / 3, np.array(mean), covariance) for mean in means]
+def _facing(state: Float[ndarray, "*fits 21 TILE"]) -> Float[ndarray, "*fits TILE"]:
+    return (state[..., model.NORMAL : model.NORMAL + 3, :] * state[..., model.VIEW : model.VIEW + 3, :]).sum(-2)
+
+
+def _fit(tile: _Tile, families: list[_Family]) -> _Fits:
+    """Every family from every start, with Laplace's approximation to the logarithm of its evidence."""
+    fits = []
+    for family in families:
+        mean, precision = family.mean.astype(float32), np.linalg.inv(family.covariance).astype(float32)
+        constant = np.log(family.share) - np.linalg.slogdet(family.covariance)[1] / 2
+        for start in tile.starts:
+            state, material = start.copy(), np.repeat(mean[:, None], TILE, 1)
+            covariance, pivots, parts = model.fit(tile.lights, state, material, mean, precision)
+            offset, noise = material - mean[:, None], state[model.NOISE]
+            evidence = state[model.WORTH] * (np.log(parts[0]) * tile.lights[:, model.USABLE]).sum(0) + constant
+            evidence -= (offset * (precision @ offset)).sum(0) / 2 + np.log(pivots).sum(0) / 2
+            evidence -= model.USUAL_NOISE_WORTH * (np.log(noise) + (model.USUAL_NOISE / noise) ** 2 / 2)
+            evidence += np.log(_facing(state) + model.EDGE_ON)
+            fits.append((evidence, state, material, covariance, parts))
+    return _Fits(*map(np.stack, zip(*fits, strict=True)))
 
 
 def _learn(tiles: list[_Tile]) -> list[_Family]:
     """Expectation maximisation of the prior."""
-    families = first = _first_families()
-    for _ in range(T["rounds"]):
-        fits = [_fits(tile, families) for tile in tiles]
-        weights = np.concatenate([_softmax(x.evidence, 1) for x in fits], -1).reshape(len(families), 2, -1)
-        materials = np.concatenate([x.material for x in fits], -1).reshape(len(families), 2, 6, -1)
-        spreads = np.concatenate([x.covariance[:, 2:, 2:] for x in fits], -1).reshape(len(families), 2, 6, 6, -1)
-        families = []
-        for start, weight, material, spread in zip(first, weights, materials, spreads, strict=True):
-            share = weight.sum(0).mean() + 1e-6
-            weight = weight / (weight.sum() + 1e-9)
-            mean = np.einsum("sp,sip->i", weight, material)
-            mean = start.mean + T["learn"] * (mean - start.mean)
-            offset = material - mean[:, None]
-            covariance = np.einsum("sp,sip,sjp->ij", weight, offset, offset) + np.einsum("sp,sijp->ij", weight, spread)
-            families.append(_Family(share, mean, (1 - T["keep"]) * covariance + T["keep"] * start.covariance))
-    return [family for family in families if family.share > T["prune"]]
+    families = firsts = [_Family(1 / 3, np.array(mean), FIRST_COVARIANCE) for mean in (MATTE, GLOSSY, METAL)]
+    for _ in range(ROUNDS):
+        fits = [_fit(tile, families) for tile in tiles]
+        columns = zip(*((_softmax(x.evidence), x.material, x.covariance[:, 2:, 2:]) for x in fits), strict=True)
+        by_family = (np.split(np.concatenate(column, -1), len(firsts)) for column in columns)
+        families = list(map(_refit, firsts, *by_family))
+    return [family for family in families if family.share > RAREST]
 
 
-def _softmax(evidence: Float[ndarray, "fits TILE"], sharpness: float) -> Float[ndarray, "fits TILE"]:
-    weight = np.exp(sharpness * (evidence - evidence.max(0)))
-    return weight / weight.sum(0)
-
-
-def _fits(tile: _Tile, families: list[_Family]) -> _Fit:
-    fits = []
-    t = np.array([T[k] for k in ("steps", "nu", "noise", "damp", "limit", "cos")], float32)
-    for family in families:
-        mean, precision = family.mean.astype(float32), np.linalg.inv(family.covariance).astype(float32)
-        occam = np.log(family.share) - np.linalg.slogdet(family.covariance)[1] / 2
-        for normal in tile.starts:
-            state = np.empty((20, TILE), float32)
-            state[:3], state[9:12], state[18], state[19] = normal, tile.to_camera, T["rel"] * tile.level, T["s0"]
-            material = np.repeat(mean[:, None], TILE, 1)
-            system, parts = fit(tile.lights, state, material, mean, precision, tile.worth, t)
-            offset = material - mean[:, None]
-            evidence = tile.worth * (np.log(parts[:, 0]) * tile.lights[:, 7]).sum(0) + occam
-            evidence -= ((offset * (precision @ offset)).sum(0) + np.log(system[UNKNOWNS, :UNKNOWNS]).sum(0)) / 2
-            evidence -= T["nu"] * (np.log(state[19]) + (T["noise"] / state[19]) ** 2 / 2)
-            evidence += T["cos"] * np.log((state[:3] * tile.to_camera).sum(0) + 0.1)
-            fits.append((evidence, state[:3], material, system[:UNKNOWNS, :UNKNOWNS], parts))
-    return _Fit(*map(np.stack, zip(*fits, strict=True)))
+def _refit(
+    first: _Family,
+    weight: Float[ndarray, "starts pixels"],
+    material: Float[ndarray, "starts 6 pixels"],
+    spread: Float[ndarray, "starts 6 6 pixels"],
+) -> _Family:
+    """A family from its members. Its start counts as one more, and keeps it from collapsing."""
+    total = float(weight.sum()) + 1
+    mean = (np.einsum("sp,sip->i", weight, material) + first.mean) / total
+    offset = material - mean[:, None]
+    scatter = np.einsum(
+        "sp,sijp->ij", weight, offset[:, :, None] * offset[:, None] + (spread + spread.swapaxes(1, 2)) / 2
+    )
+    return _Family(total / weight.shape[1], mean, (scatter + first.covariance) / total + 0.03 * first.covariance)
 
 
 def _estimate(tile: _Tile, families: list[_Family]) -> Estimate:
-    fits = _fits(tile, families)
-    weight = _softmax(fits.evidence, T["soft"]).astype(float32)
-    normal = _unit((weight[:, None] * fits.normal).sum(0))
-    variance = fits.covariance[:, 0, 0] + fits.covariance[:, 1, 1] + ((fits.normal - normal) ** 2).sum(1)
-    _, share, diffuse, specular = np.einsum("fp,flkp->klp", weight, fits.parts)
-    trust = share * (diffuse / (diffuse + specular + 1e-9)) ** 2
-    colour = np.einsum("lp,lcp->cp", trust, (tile.colour - specular[:, None])).clip(min=0) + 1e-9
-    albedo = colour / colour.mean(0) * (weight * np.exp(fits.material[:, DIFFUSE])).sum(0)
-    return Estimate(normal.T, albedo.T, 1 / (1 + (weight * variance).sum(0).clip(min=0) / 0.1**2))
+    fits = _fit(tile, families)
+    weight = _softmax(SHARPNESS * fits.evidence).astype(float32)
+    normals = fits.state[:, model.NORMAL : model.NORMAL + 3]
+    normal = _unit((weight[:, None] * normals).sum(0))
+
+    # Each fit's own variance, their disagreement, and the model's error, which grows towards the outline.
+    variance = fits.covariance[:, 0, 0] + fits.covariance[:, 1, 1] + ((normals - normal) ** 2).sum(1)
+    variance = (weight * (variance + 0.003 * (1 - _facing(fits.state)))).sum(0).clip(min=0)
+
+    # The fit is to grey. Hue comes from the most diffuse inliers, less a white highlight.
+    _, inlier, diffuse, specular = np.einsum("fp,fklp->klp", weight, fits.parts)
+    trust = inlier * (diffuse / (diffuse + specular + 1e-9)) ** 2
+    hue = np.einsum("lp,lcp->cp", trust, tile.colour - specular[:, None]).clip(min=0) + 1e-9
+    albedo = hue / hue.mean(0) * (weight * fits.state[:, model.LINEAR + model.DIFFUSE]).sum(0)
+
+    # A black pixel fits well, as a shadow, and says nothing.
+    lit = tile.colour.any((0, 1))
+    return Estimate(normal.T, (lit * albedo).T, lit / (1 + variance / HALF_CONFIDENT**2))

@@ -1,4 +1,4 @@
-"""A reflectance model and its robust least squares. Pixels are the last axis, so that each loop is vectorised.
+"""A reflectance model and its robust fit to a tile of pixels, which are the last axis so that loops are vectorised.
 
 A material is a diffuse term, a GGX lobe of free roughness, a broad lobe and constant indirect light.
 """
@@ -8,27 +8,39 @@ from jaxtyping import Float
 from numba import njit
 from numpy import float32, ndarray
 
+TILE = 128
+ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
+
 # A material's rows. All are logarithms but GRAZING, the diffuse term's relative gain under grazing light.
 DIFFUSE, GLOSS, SHEEN, INDIRECT, ROUGHNESS, GRAZING = range(6)
-UNKNOWNS = 8  # Two for the normal, then the material.
-SHEEN_ROUGHNESS = 0.4
-FREEDOM = 3  # Of Student's t, which the residuals follow.
-TILE = 128
 LOWEST, HIGHEST = (-12.0, -12.0, -12.0, -12.0, -3.5, -1.0), (10.0, 10.0, 10.0, 10.0, -0.4, 1.0)
-ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
+SHEEN_ROUGHNESS = float32(0.4)
+UNKNOWNS = 8  # Turns of the normal towards two tangents, then the material.
+
+# A light's rows: two vectors, the observation, 1 if that is usable, and its likelihood as an outlier.
+LIGHT, HALFWAY, OBSERVED, USABLE, OUTLIER = 0, 3, 6, 7, 8
+# The state's rows: four vectors, the material without logarithms, the level under which errors are absolute
+# rather than relative, their scale, and how much of an independent observation each light is worth.
+NORMAL, TANGENT, BITANGENT, VIEW, LINEAR, FLOOR, NOISE, WORTH = 0, 3, 6, 9, 12, 18, 19, 20
+
+STEPS = 12
+LONGEST_TURN, DAMPING = float32(0.15), float32(2)
+USUAL_NOISE, USUAL_NOISE_WORTH = float32(0.02), float32(6)
+# A surface covers pixels in proportion to its cosine, so the prior on normals is that cosine plus this.
+EDGE_ON = float32(0.1)
 
 kernel = njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
 helper = njit(inline="always", fastmath=True, error_model="numpy")
 
 
 @helper
-def _dot(a: ndarray, i: int, b: ndarray, j: int, pixel: int) -> float32:
-    return a[i, pixel] * b[j, pixel] + a[i + 1, pixel] * b[j + 1, pixel] + a[i + 2, pixel] * b[j + 2, pixel]
+def _dot(a: ndarray, i: int, b: ndarray, j: int, p: int) -> float32:
+    return a[i, p] * b[j, p] + a[i + 1, p] * b[j + 1, p] + a[i + 2, p] * b[j + 2, p]
 
 
 @helper
 def _lobe(roughness: float32, lit: float32, seen: float32, half: float32) -> tuple[float32, ...]:
-    """GGX over the cosine of incidence, and its logarithm's slopes in the three cosines and in log roughness."""
+    """Pi times GGX's BRDF, and its logarithm's slopes in the three cosines and, roughly, in log roughness."""
     squared, k = roughness * roughness, HALF * roughness
     spread = ONE / (ONE + half * half * (squared - ONE))
     shadowing, masking = ONE / (lit * (ONE - k) + k), ONE / (seen * (ONE - k) + k)
@@ -41,70 +53,93 @@ def _lobe(roughness: float32, lit: float32, seen: float32, half: float32) -> tup
     )
 
 
+@helper
+def _along(state: ndarray, tangent: int, light: ndarray, slopes: tuple[float32, ...], p: int) -> float32:
+    return (
+        slopes[0] * _dot(state, tangent, light, LIGHT, p)
+        + slopes[1] * _dot(state, tangent, state, VIEW, p)
+        + slopes[2] * _dot(state, tangent, light, HALFWAY, p)
+    )
+
+
 @kernel
-def linearise(
-    lights: Float[ndarray, "lights 9 TILE"], state: Float[ndarray, "20 TILE"]
-) -> tuple[Float[ndarray, "9 9 TILE"], Float[ndarray, "lights 4 TILE"]]:
-    """The upper triangle of [J r]' W [J r], and each light's likelihood, inlier share, diffuse and specular parts.
-
-    `lights` has the directions to the light and half-way to the camera, the observation, whether it is usable,
-    and its likelihood as an outlier. `state` has the normal, two tangents, the direction to the camera, the
-    material without logarithms, the level under which errors are absolute rather than relative, and their scale.
-    """
-    system = np.zeros((UNKNOWNS + 1, UNKNOWNS + 1, TILE), float32)
-    parts = np.empty((len(lights), 4, TILE), float32)
-    rows = np.empty((len(lights), UNKNOWNS + 1, TILE), float32)
+def _linearise(lights: ndarray, state: ndarray, system: ndarray, parts: ndarray) -> None:
+    """Set `system` to the upper triangle of [J r]' W [J r], and `parts` as `fit` returns them."""
+    system[:] = ZERO
+    row = np.empty((UNKNOWNS + 1, TILE), float32)
+    part = np.empty((4, TILE), float32)
     for index in range(len(lights)):
-        light, row, part = lights[index], rows[index], parts[index]
+        light = lights[index]
         for p in range(TILE):
-            lit, seen = max(_dot(state, 0, light, 0, p), ZERO), max(_dot(state, 0, state, 9, p), ZERO)
-            half = min(max(_dot(state, 0, light, 3, p), ZERO), ONE)
-            albedo, indirect, grazing = state[12 + DIFFUSE, p], state[12 + INDIRECT, p], state[12 + GRAZING, p]
-            gloss, gloss_l, gloss_v, gloss_h, gloss_r = _lobe(state[12 + ROUGHNESS, p], lit, seen, half)
-            sheen, sheen_l, sheen_v, sheen_h, _ = _lobe(float32(SHEEN_ROUGHNESS), lit, seen, half)
-            gloss, sheen = gloss * state[12 + GLOSS, p], sheen * state[12 + SHEEN, p]
-            slant = ONE - lit
-            diffuse = albedo * (ONE + grazing * slant * slant)
-            by_l = diffuse + gloss + sheen + lit * (gloss * gloss_l + sheen * sheen_l - TWO * albedo * grazing * slant)
-            by_l = by_l if lit > ZERO else ZERO
-            by_v, by_h = lit * (gloss * gloss_v + sheen * sheen_v), lit * (gloss * gloss_h + sheen * sheen_h)
+            lit, seen = max(_dot(state, NORMAL, light, LIGHT, p), ZERO), _dot(state, NORMAL, state, VIEW, p)
+            half, slant = min(max(_dot(state, NORMAL, light, HALFWAY, p), ZERO), ONE), ONE - lit
+            albedo, grazing = state[LINEAR + DIFFUSE, p], state[LINEAR + GRAZING, p]
+            gloss, gloss_l, gloss_v, gloss_h, gloss_r = _lobe(state[LINEAR + ROUGHNESS, p], lit, seen, half)
+            sheen, sheen_l, sheen_v, sheen_h, _ = _lobe(SHEEN_ROUGHNESS, lit, seen, half)
+            gloss, sheen = gloss * state[LINEAR + GLOSS, p], sheen * state[LINEAR + SHEEN, p]
+            diffuse, indirect = albedo * (ONE + grazing * slant * slant), state[LINEAR + INDIRECT, p]
+            brdf = diffuse + gloss + sheen
+            by_lit = brdf + lit * (gloss * gloss_l + sheen * sheen_l - TWO * albedo * grazing * slant)
+            slopes = (
+                by_lit if lit > ZERO else ZERO,
+                lit * (gloss * gloss_v + sheen * sheen_v),
+                lit * (gloss * gloss_h + sheen * sheen_h),
+            )
 
-            # Close to the logarithm of the ratio, but bounded and cheaper.
-            expected, observed = lit * (diffuse + gloss + sheen) + indirect + state[18, p], light[6, p] + state[18, p]
-            residual, precision = TWO * (observed - expected) / (observed + expected), ONE / state[19, p]
-            tail = ONE / (ONE + (residual * precision) * (residual * precision) * float32(1 / FREEDOM))
+            # The residual is close to the ratio's logarithm. Inliers follow Student's t with three degrees of freedom.
+            expected, observed = lit * brdf + indirect + state[FLOOR, p], light[OBSERVED, p] + state[FLOOR, p]
+            residual, precision = TWO * (observed - expected) / (observed + expected), ONE / state[NOISE, p]
+            tail = ONE / (ONE + (residual * precision) * (residual * precision) * float32(1 / 3))
             inlier = tail * tail * precision
-            share = light[7, p] * inlier / (inlier + light[8, p])
-            root = np.sqrt(share * tail * float32(1 + 1 / FREEDOM))
+            share = light[USABLE, p] * inlier / (inlier + light[OUTLIER, p])
+            root = np.sqrt(share * tail * float32(4 / 3))
             gain = root / expected
 
-            row[0, p] = gain * (
-                by_l * _dot(state, 3, light, 0, p)
-                + by_v * _dot(state, 3, state, 9, p)
-                + by_h * _dot(state, 3, light, 3, p)
-            )
-            row[1, p] = gain * (
-                by_l * _dot(state, 6, light, 0, p)
-                + by_v * _dot(state, 6, state, 9, p)
-                + by_h * _dot(state, 6, light, 3, p)
-            )
+            row[0, p] = gain * _along(state, TANGENT, light, slopes, p)
+            row[1, p] = gain * _along(state, BITANGENT, light, slopes, p)
             row[2 + DIFFUSE, p], row[2 + INDIRECT, p] = gain * lit * diffuse, gain * indirect
             row[2 + GLOSS, p], row[2 + SHEEN, p] = gain * lit * gloss, gain * lit * sheen
             row[2 + ROUGHNESS, p] = gain * lit * gloss * gloss_r
             row[2 + GRAZING, p], row[UNKNOWNS, p] = gain * lit * albedo * slant * slant, root * residual
-            part[0, p], part[1, p] = inlier + light[8, p], share
+            part[0, p], part[1, p] = inlier + light[OUTLIER, p], share
             part[2, p], part[3, p] = lit * diffuse, lit * (gloss + sheen)
+        for i in range(4):
+            for p in range(TILE):
+                parts[i, index, p] = part[i, p]
         for i in range(UNKNOWNS + 1):
             for j in range(i, UNKNOWNS + 1):
                 for p in range(TILE):
                     system[i, j, p] += row[i, p] * row[j, p]
-    return system, parts
 
 
 @kernel
-def eliminate(system: Float[ndarray, "9 9 TILE"]) -> None:
+def _add_priors(system: ndarray, state: ndarray, material: ndarray, mean: ndarray, precision: ndarray) -> None:
+    """Turn the observations' triangle into the posterior's full system."""
+    weight = state[WORTH] / (state[NOISE] * state[NOISE])
+    for i in range(UNKNOWNS):
+        for j in range(i, UNKNOWNS + 1):
+            for p in range(TILE):
+                system[i, j, p] *= weight[p]
+        for j in range(i):
+            for p in range(TILE):
+                system[i, j, p] = system[j, i, p]
+    for i in range(len(mean)):
+        for j in range(len(mean)):
+            entry, centre = precision[i, j], mean[j]
+            for p in range(TILE):
+                system[2 + i, 2 + j, p] += entry
+                system[2 + i, UNKNOWNS, p] += entry * (centre - material[j, p])
+    for i in range(2):
+        for p in range(TILE):
+            pull = ONE / (_dot(state, NORMAL, state, VIEW, p) + EDGE_ON)
+            system[i, UNKNOWNS, p] += pull * _dot(state, TANGENT + 3 * i, state, VIEW, p)
+            system[i, i, p] += DAMPING + pull * pull
+
+
+@kernel
+def _eliminate(system: ndarray) -> None:
     """Gauss-Jordan in place: the matrix becomes its inverse, the last column the solution, the last row the pivots."""
-    factor = np.empty(TILE, system.dtype)
+    factor = np.empty(TILE, float32)
     for k in range(UNKNOWNS):
         for p in range(TILE):
             system[UNKNOWNS, k, p] = max(system[k, k, p], float32(1e-3))
@@ -122,87 +157,74 @@ def eliminate(system: Float[ndarray, "9 9 TILE"]) -> None:
 
 
 @kernel
-def _step(state: ndarray, material: ndarray, system: ndarray, limit: float32) -> None:
-    """Apply a solved system's step, shortened to where the linearisation holds."""
-    length = np.empty(TILE, float32)
+def _step(state: ndarray, material: ndarray, system: ndarray, shares: ndarray) -> None:
+    """Apply a solved system's step, shortened to where the linearisation holds, and re-estimate the noise."""
+    length, inliers = np.empty(TILE, float32), np.zeros(TILE, float32)
     for p in range(TILE):
-        length[p] = ONE / max(ONE, np.sqrt(system[0, UNKNOWNS, p] ** 2 + system[1, UNKNOWNS, p] ** 2) / limit)
-    for i in range(UNKNOWNS - 2):
+        x, y = system[0, UNKNOWNS, p], system[1, UNKNOWNS, p]
+        length[p] = LONGEST_TURN / max(LONGEST_TURN, np.sqrt(x * x + y * y))
+    for i in range(len(material)):
+        lowest, highest = float32(LOWEST[i]), float32(HIGHEST[i])
         for p in range(TILE):
-            material[i, p] += min(max(length[p] * system[2 + i, UNKNOWNS, p], -ONE), ONE)
+            change = min(max(length[p] * system[2 + i, UNKNOWNS, p], -ONE), ONE)
+            material[i, p] = min(max(material[i, p] + change, lowest), highest)
     for i in range(3):
         for p in range(TILE):
-            turn = system[0, UNKNOWNS, p] * state[3 + i, p] + system[1, UNKNOWNS, p] * state[6 + i, p]
-            state[i, p] += length[p] * turn
+            turn = system[0, UNKNOWNS, p] * state[TANGENT + i, p] + system[1, UNKNOWNS, p] * state[BITANGENT + i, p]
+            state[NORMAL + i, p] += length[p] * turn
+    for index in range(len(shares)):
+        for p in range(TILE):
+            inliers[p] += shares[index, p]
+    for p in range(TILE):
+        squares = state[WORTH, p] * system[UNKNOWNS, UNKNOWNS, p] + USUAL_NOISE_WORTH * USUAL_NOISE * USUAL_NOISE
+        state[NOISE, p] = np.sqrt(squares / (state[WORTH, p] * inliers[p] + USUAL_NOISE_WORTH))
 
 
 @kernel
 def _refresh(state: ndarray, material: ndarray) -> None:
-    """Make the state follow a moved normal and material."""
+    """Make the normal unit and visible, and the state's tangents and material current."""
     for p in range(TILE):
-        behind = min(_dot(state, 0, state, 9, p) - float32(0.02), ZERO)
-        x, y = state[0, p] - behind * state[9, p], state[1, p] - behind * state[10, p]
-        z = state[2, p] - behind * state[11, p]
+        behind = min(_dot(state, NORMAL, state, VIEW, p) - float32(0.02), ZERO)
+        x = state[NORMAL, p] - behind * state[VIEW, p]
+        y = state[NORMAL + 1, p] - behind * state[VIEW + 1, p]
+        z = state[NORMAL + 2, p] - behind * state[VIEW + 2, p]
         scale = ONE / np.sqrt(x * x + y * y + z * z)
         x, y, z = x * scale, y * scale, z * scale
         sign = ONE if z >= ZERO else -ONE
         a = -ONE / (sign + z)
-        state[0, p], state[1, p], state[2, p] = x, y, z
-        state[3, p], state[4, p], state[5, p] = ONE + sign * x * x * a, sign * x * y * a, -sign * x
-        state[6, p], state[7, p], state[8, p] = x * y * a, sign + y * y * a, -y
-    for i in range(UNKNOWNS - 2):
+        state[NORMAL, p], state[TANGENT, p], state[BITANGENT, p] = x, ONE + sign * x * x * a, x * y * a
+        state[NORMAL + 1, p], state[TANGENT + 1, p], state[BITANGENT + 1, p] = y, sign * x * y * a, sign + y * y * a
+        state[NORMAL + 2, p], state[TANGENT + 2, p], state[BITANGENT + 2, p] = z, -sign * x, -y
+    for i in range(len(material)):
         for p in range(TILE):
-            material[i, p] = min(max(material[i, p], float32(LOWEST[i])), float32(HIGHEST[i]))
-            state[12 + i, p] = material[i, p]
-        if i != GRAZING:
-            for p in range(TILE):  # Unlike exp, a power is vectorised.
-                x = material[i, p] * float32(1 / 64)
-                state[12 + i, p] = (ONE + x * (ONE + x * (HALF + x * float32(1 / 6)))) ** 64
+            small = material[i, p] * float32(1 / 64)  # Unlike exp, a series and a power are vectorised.
+            power = (ONE + small * (ONE + small * (HALF + small * float32(1 / 6)))) ** 64
+            state[LINEAR + i, p] = material[i, p] if i == GRAZING else power
 
 
 @kernel
 def fit(
     lights: Float[ndarray, "lights 9 TILE"],
-    state: Float[ndarray, "20 TILE"],
+    state: Float[ndarray, "21 TILE"],
     material: Float[ndarray, "6 TILE"],
     mean: Float[ndarray, "6"],
     precision: Float[ndarray, "6 6"],
-    worth: Float[ndarray, "TILE"],
-    t: ndarray,
-) -> tuple[Float[ndarray, "9 9 TILE"], Float[ndarray, "lights 4 TILE"]]:
-    """Reweighted Gauss-Newton on `state` and `material`, under a Gaussian prior. Returns the last solved system."""
-    count, weight = np.empty(TILE, float32), np.empty(TILE, float32)
-    steps = int(t[0])
-    for step in range(steps + 1):
+) -> tuple[Float[ndarray, "8 8 TILE"], Float[ndarray, "8 TILE"], Float[ndarray, "4 lights TILE"]]:
+    """Reweighted Gauss-Newton on `state` and `material`, in place, under a Gaussian prior on the material.
+
+    Returns the unknowns' covariance, the pivots of its inverse, and each observation's likelihood, probability of
+    being an inlier, diffuse part and specular part.
+    """
+    system = np.empty((UNKNOWNS + 1, UNKNOWNS + 1, TILE), float32)
+    parts = np.empty((4, len(lights), TILE), float32)
+    for step in range(STEPS + 1):
         _refresh(state, material)
-        system, parts = linearise(lights, state)
-        count[:] = t[1]
-        for index in range(len(lights)):
-            for p in range(TILE):
-                count[p] += worth[p] * parts[index, 1, p]
-        for p in range(TILE):
-            weight[p] = worth[p] / (state[19, p] * state[19, p])
-        for i in range(UNKNOWNS):
-            for j in range(i, UNKNOWNS + 1):
-                for p in range(TILE):
-                    system[i, j, p] *= weight[p]
-                if i < j < UNKNOWNS:
-                    for p in range(TILE):
-                        system[j, i, p] = system[i, j, p]
-        for i in range(UNKNOWNS - 2):
-            for j in range(UNKNOWNS - 2):
-                for p in range(TILE):
-                    system[2 + i, 2 + j, p] += precision[i, j]
-                    system[2 + i, UNKNOWNS, p] += precision[i, j] * (mean[j] - material[j, p])
-        for i in range(2):
-            for p in range(TILE):
-                # Surfaces fill pixels in proportion to their cosine. The material moves first.
-                seen = _dot(state, 0, state, 9, p) + float32(0.1)
-                system[i, UNKNOWNS, p] += t[5] * _dot(state, 3 + 3 * i, state, 9, p) / seen
-                system[i, i, p] += (t[3] + t[5] / (seen * seen)) if step else float32(1e4)
-        eliminate(system)
-        if step < steps:
-            _step(state, material, system, t[4])
-            for p in range(TILE):
-                state[19, p] = np.sqrt((worth[p] * system[UNKNOWNS, UNKNOWNS, p] + t[1] * t[2] * t[2]) / count[p])
-    return system, parts
+        _linearise(lights, state, system, parts)
+        _add_priors(system, state, material, mean, precision)
+        if step == 0:  # The normal waits until the material is about as bright as the pixel.
+            system[0, 0] += float32(1e4)
+            system[1, 1] += float32(1e4)
+        _eliminate(system)
+        if step < STEPS:
+            _step(state, material, system, parts[1])
+    return system[:UNKNOWNS, :UNKNOWNS], system[UNKNOWNS, :UNKNOWNS], parts
