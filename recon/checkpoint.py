@@ -12,6 +12,7 @@ import torch
 from recon import config, plugins
 from recon.data.bounds import Bounds
 from recon.errors import ReconError
+from recon.files import atomic
 from recon.models.fields import Field
 from recon.options import validate
 
@@ -45,6 +46,12 @@ class Checkpoint:
             field = cls(self.bounds, **validate(cls, options, "field."))
         self.restore(field)
         return field
+
+    def rewrite(self, settings: config.Config) -> None:
+        """Store other settings with the same state."""
+        content = torch.load(self.path, map_location="cpu", weights_only=True)
+        with atomic(self.path) as file:
+            torch.save(content | {"recon": header(settings, self.bounds, self.fingerprint)}, file)
 
     def restore(self, field: Field) -> None:
         try:

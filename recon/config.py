@@ -131,12 +131,13 @@ class Config:
 
     @property
     def active_losses(self) -> dict[str, Loss]:
-        return {name: part for name, part in self.losses.items() if part and part.weighting.weight}
+        """By name, so that the order of a file's lines changes neither sums nor checkpoints."""
+        return {name: part for name, part in sorted(self.losses.items()) if part and part.weighting.weight}
 
     @property
     def active_components(self) -> dict[str, Part]:
         named = {name for part in self.active_losses.values() for name in part.cls.components}
-        return {name: part for name, part in self.components.items() if part and name in named}
+        return {name: part for name, part in sorted(self.components.items()) if part and name in named}
 
     def to_tree(self) -> Tree:
         """Plain data with every default filled in: `resolve` gives this config back."""
@@ -164,6 +165,11 @@ def merge(base: Mapping[str, Any], layer: Mapping[str, Any]) -> Tree:
             value = merge(old, value) if same_type else value
         merged[key] = value
     return merged
+
+
+def is_resolved(tree: Mapping[str, Any]) -> bool:
+    """Whether `tree` is a whole config, as a run writes it."""
+    return all(key in tree for key in ("format", *(each.name for each in fields(Config)[1:])))
 
 
 def override_layers(overrides: Sequence[str] | Mapping[str, Any]) -> list[Tree]:

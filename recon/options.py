@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from recon.errors import ReconError
 
@@ -26,8 +26,8 @@ class Range:
 
 Count = Annotated[int, Range(1, 10**8)]
 Natural = Annotated[int, Range(0, 2**32 - 1)]
-Positive = Annotated[float, Range(0, open_below=True)]
-NonNegative = Annotated[float, Range(0)]
+Positive = Annotated[float, Range(0, 1e30, open_below=True)]
+NonNegative = Annotated[float, Range(0, 1e30)]
 Fraction = Annotated[float, Range(0, 1)]
 
 
@@ -69,6 +69,8 @@ def validate(cls: type, given: Mapping[str, Any], prefix: str, beside: Sequence[
                 if value is None and type(None) not in get_args(plain):
                     raise ArgumentError(None, "null")
                 value = parser.parse_object({"value": value}).value
+                if get_origin(plain) is Literal:
+                    value = get_args(plain)[get_args(plain).index(value)]  # 32, not 32.0.
             except ArgumentError as error:
                 expected = inspect.formatannotation(plain)
                 raise ReconError(f"{key} must be of type {expected}, not {value!r}") from error

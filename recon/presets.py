@@ -18,7 +18,7 @@ def methods() -> dict[str, str]:
 
 
 def preset(name: str) -> dict[str, Any]:
-    if name not in methods():
+    if name not in list(methods()):
         raise ReconError(f"unknown method '{name}'. Use one of {', '.join(methods())}")
     return {key: value for key, value in read_yaml(FOLDER / f"{name}.yaml").items() if key != "preset"} | {
         "method": name

@@ -61,6 +61,11 @@ class System(pl.LightningModule):
         self.graph = GraphedStep(self.optimise) if on_gpu and self.config.trainer.cuda_graph else None
         return self.adam
 
+    def on_train_start(self) -> None:
+        # A checkpoint brings its own device's setting.
+        for group in self.adam.param_groups:
+            group["capturable"] = self.device.type == "cuda"
+
     def observe(self, batch: Batch) -> Step:
         return Step(
             batch, self.renderer(self.field, self.sampler, batch, self.clock), self.field, self.shared, self.clock

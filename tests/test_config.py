@@ -23,7 +23,7 @@ def test_a_weight_adds_a_term_and_null_or_zero_removes_one():
     config = configure(
         "losses.curvature.weight=1e-2", "losses.mask=null", "losses.eikonal.weight=0", method="supernormal"
     )
-    assert list(config.active_losses) == ["normal", "curvature"]
+    assert list(config.active_losses) == ["curvature", "normal"]
     assert config.losses["curvature"].weighting.weight == 0.01
 
 

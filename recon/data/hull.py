@@ -1,6 +1,7 @@
 """The bounds and the visual hull, from masks of which one or two may be wrong."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -67,7 +68,10 @@ def visual_hull(views: Sequence[View], bounds: Bounds | None = None) -> Hull:
         if not np.array_equal(faults := parts[i] | false[i], distrusted[i]):
             distrusted[i], edges[i], changed = faults, edge_distance(view.mask | faults), True
     strict = carve(box, HULL_CELLS, 0)[0] if changed else hulls[0]
-    return Hull(bounds or _enclose(views, box, strict, spacing), edges, distrusted, strict, box)
+    own = _enclose(views, box, strict, spacing)
+    if bounds and not (math.dist(own.centre, bounds.centre) < 0.3 * own.scale and own.scale < 1.3 * bounds.scale):
+        raise ReconError("the earlier run has another place or size than this capture. Start afresh, without init")
+    return Hull(bounds or own, edges, distrusted, strict, box)
 
 
 def _cameras(views: Sequence[View], box: Bounds) -> list[Camera]:

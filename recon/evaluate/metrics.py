@@ -42,6 +42,8 @@ class Truth:
             raise ReconError(
                 capture.absent.get("normal", f"{normals} does not cover every view. Complete or remove it")
             )
+        for view in capture.views if normals.exists() else ():
+            view.cues["normal"]()  # A damaged map should stop a run before it trains.
         return cls(
             capture, Surface.read(mesh) if mesh.exists() else None, read_geometry(scan)[0] if scan.exists() else None
         )

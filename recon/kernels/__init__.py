@@ -31,4 +31,6 @@ def backend(name: BackendName, device: torch.device) -> Backend:
         raise ReconError(f"the {name} back end needs {error.name}: install it, or set backend=pytorch") from error
     if name == "numba":
         kernels.share_threads()
+    else:
+        kernels.start_driver()
     return FusedBackend(name, kernels)

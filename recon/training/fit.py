@@ -1,6 +1,7 @@
 """Running Lightning's Trainer, with its checkpoints, loggers and progress bar."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ from recon import checkpoint
 from recon.errors import ReconError
 from recon.files import atomic
 from recon.system import System
+
+log = logging.getLogger(__name__)
 
 CHECKPOINTS, MOST_STEPS_AT_RISK = 4, 1000
 
@@ -75,7 +78,7 @@ class TimeLeft(pl.Callback):
         self.bar.update(self.task, completed=step, description=loss)
         if not self.bar.console.is_terminal and 10 * step // steps > 10 * (step - 1) // steps:
             left = self.bar.tasks[0].time_remaining or 0
-            logging.getLogger(__name__).info("Step %d/%d, %.0f s left  %s", step, steps, left, loss)
+            log.info("Step %d/%d, %.0f s left  %s", step, steps, left, loss)
 
     def on_train_end(self, *_: Any) -> None:
         if self.bar.console.is_terminal:
@@ -114,9 +117,15 @@ def fit(system: System, out: Path, header: dict[str, Any], resume_from: Path | N
             enable_progress_bar=False,
             enable_model_summary=False,
         )
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             # The system draws its own rays from the step's number, so batches carry nothing.
             trainer.fit(system, iter(int, None), ckpt_path=resume_from, weights_only=True)
+        except SystemExit as stop:
+            # Lightning turns both signals into exits, SIGTERM's with status 0, and leaves Ctrl-C ignored.
+            signal.signal(signal.SIGINT, on_interrupt)
+            log.warning("Stopped at step %d. Continue from the last checkpoint with --resume", trainer.global_step)
+            raise (SystemExit(128 + signal.SIGTERM) if trainer.received_sigterm else KeyboardInterrupt) from stop
         finally:
             if settings.logger == "wandb":
                 chosen[1].experiment.finish()

@@ -7,12 +7,14 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from recon import presets
-from recon.config import Config, Data, Tree, merge, resolve, section
+from recon import plugins, presets
+from recon.config import Config, Data, Tree, is_resolved, merge, resolve, section
 from recon.data.capture import Capture
 from recon.data.readers import read_capture
 from recon.errors import ReconError
+from recon.losses import Term
 from recon.models.renderer import Rendering
+from recon.options import reject_unknown
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +28,16 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
     capture = read_capture(folder, data.format, data.normals).select(data.views, data.held_out)
 
     def configure(name: str | None) -> Config:
-        tree = reduce(merge, layers, presets.preset(name) if name else {})
+        tree = presets.preset(name) if name else {}
+        for layer in layers:
+            _reject_unknown_nulls(tree, layer)
+            tree = merge(tree, layer)
         return _fit_to_capture(resolve(tree | {"method": name} if name else tree), capture)
 
-    if method is None and "format" in user:
-        # A resolved config is complete. Without a preset under it, it means the same in every release.
+    if is_resolved(user):
+        if method not in (None, user.get("method")):
+            raise ReconError(f"the config is a whole run of {user.get('method')}, not of {method}. Drop one of the two")
+        # Without a preset under it, it means the same in every release.
         return configure(None), capture
     if name := method or user.get("method"):
         return configure(name), capture
@@ -48,6 +55,14 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
 
 class MissingCueError(ReconError):
     pass
+
+
+def _reject_unknown_nulls(below: Tree, layer: Tree) -> None:
+    """A misspelt `losses.NAME=null` would leave the term on, and the ablation wrong."""
+    earlier, given = below.get("losses", {}), layer.get("losses")
+    if isinstance(earlier, dict) and isinstance(given, dict) and not is_resolved(layer):
+        nulls = {name: value for name, value in given.items() if value is None}
+        reject_unknown(nulls, [*earlier, *plugins.built_in(Term)], "losses.")
 
 
 def _fit_to_capture(config: Config, capture: Capture) -> Config:

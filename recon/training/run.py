@@ -14,7 +14,7 @@ import yaml
 
 from recon import checkpoint, kernels, presets
 from recon.checkpoint import Checkpoint
-from recon.config import Config, override_layers
+from recon.config import Config, is_resolved, override_layers
 from recon.data.bounds import Bounds
 from recon.data.capture import Capture
 from recon.data.hull import Hull, visual_hull
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 CONFIG, MESH, METRICS, PICTURES = "config.yaml", "mesh.ply", "metrics.json", "pictures"
 RESULTS = (checkpoint.NAME, MESH, METRICS, CONFIG, PICTURES, "logs", "tensorboard")
+SCHEDULE_KEYS = ("field.first_levels", "field.all_levels_at")
 # Keys that do not change what is learned, and so may change on resuming.
 FREE_KEYS = ("trainer.accelerator", "trainer.cuda_graph", "trainer.log", "trainer.checkpoint_every", "backend", "mesh.")
 
@@ -81,7 +82,7 @@ def train(
     device = _device(settings)
     check_logger(settings.trainer.logger)
     log.info("Back end: %s on %s", kernels.backend(settings.general.backend, device).name, _describe(device))
-    init = checkpoint.read(Path(settings.general.init)) if settings.general.init and not stored else None
+    init = _read_init(Path(settings.general.init), settings, out) if settings.general.init and not stored else None
     truth = metrics.Truth.read(data, settings.data.format)
     system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
     fingerprint = system.pixels.fingerprint()
@@ -96,6 +97,8 @@ def train(
     if stored and stored.step >= settings.trainer.max_steps:
         log.info("Training had ended: exporting")
         system.load_state_dict(stored.state)
+        if stored.config != settings.to_tree():
+            stored.rewrite(settings)
     else:
         fit(system, out, checkpoint.header(settings, hull.bounds, fingerprint), stored.path if stored else None)
     watch.lap("training")
@@ -128,7 +131,8 @@ def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:
     if resume and (out / checkpoint.NAME).exists():
         return checkpoint.read(out)
     # A run that was killed before its first checkpoint has left nothing of value.
-    found = [name for name in ((MESH, METRICS) if resume else RESULTS) if (out / name).exists()]
+    ours = resume and (out / CONFIG).is_file() and is_resolved(presets.read_yaml(out / CONFIG))
+    found = [name for name in ((MESH, METRICS) if ours else RESULTS) if (out / name).exists()]
     if found and not overwrite:
         fix = "It has no checkpoint to resume" if resume else "Continue it with --resume"
         raise ReconError(f"{out} already holds {found[0]}. {fix}; replace it with --overwrite, or change --out")
@@ -159,6 +163,16 @@ def _check_unchanged(stored: Checkpoint, settings: Config, fingerprint: str, dat
             raise ReconError(f"cannot resume: {key} was {before}, and is now {after}. Restore it, or use --overwrite")
     if stored.fingerprint != fingerprint:
         raise ReconError(f"cannot resume: {data} is not the data that {stored.path} was trained on. Use --overwrite")
+
+
+def _read_init(run: Path, settings: Config, out: Path) -> Checkpoint:
+    init = checkpoint.read(run)
+    if init.path.resolve() == (out / checkpoint.NAME).resolve():
+        raise ReconError(f"init: {run} is the run that this one would replace. Give another --out")
+    for key, before, after in differences(init.config["field"], settings.field.to_tree(), "field."):
+        if key not in SCHEDULE_KEYS:
+            raise ReconError(f"init: {run} was trained with {key}={before}, not {after}. Set that key to match")
+    return init
 
 
 def _start(system: System, hull: Hull, init: Checkpoint | None) -> None:

@@ -77,10 +77,11 @@ def test_trace(fused):
     torch.testing.assert_close(ours.cpu(), expected, atol=2e-3, rtol=0)
 
 
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
 def test_numba_gives_the_same_bits_on_any_number_of_threads():
     backend, (points, *weights) = kernels.backend("numba", torch.device("cpu")), parameters(6, count=3000)
     threads, results = numba.get_num_threads(), []
-    for count in (1, threads):
+    for count in (1, max(threads, 2)):
         numba.set_num_threads(count)
         results.append(with_gradients(backend.sdf(points, *weights, LEVELS), weights))
     assert all(map(torch.equal, *results))

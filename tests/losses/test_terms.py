@@ -61,3 +61,27 @@ def test_curvature_flattens_ripples(ball):
     assert downhill(term, observe, "ripple", ripple=0.01) < 0 < downhill(term, observe, "ripple", ripple=-0.01)
     # Normals one pixel apart on a sphere differ by that distance over its radius.
     assert term(observe(Ball())).item() == pytest.approx(0.036 / 0.8, rel=0.05)
+
+
+def settle(term, step, rounds=300):
+    """Fit the term's own parameters to a fixed step."""
+    optimizer = torch.optim.Adam(term.parameters(), 2e-3)
+    for _ in range(rounds):
+        optimizer.zero_grad()
+        (loss := term(step)).backward(inputs=list(term.parameters()), retain_graph=True)
+        optimizer.step()
+    return loss.item()
+
+
+def test_normal_learns_a_planted_flattening(ball):
+    step = observer(ball)(Ball())
+    flattened = step.batch.cues["normal"] - 0.2 * step.batch.rotation[:, 2]
+    step.batch.cues["normal"] = torch.nn.functional.normalize(flattened, dim=1)
+    assert settle(Normal(learn_bias=True), step) < Normal()(step) / 8
+
+
+@pytest.mark.parametrize(("wrong", "expected"), [({}, 0), ({"radius": 0.8144, "centre": (0.0, 0.0, 0.02)}, 0.4)])
+def test_mask_learns_an_offset_only_if_outlines_disagree(ball, wrong, expected):
+    term, step = Mask(learn_offset=True), observer(ball, count=8192)(Ball(**wrong))
+    settle(term, step)
+    assert term.offset(step.batch, step.rendering.closest / 0.036).item() == pytest.approx(expected, abs=expected / 2)

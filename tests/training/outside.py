@@ -44,7 +44,7 @@ class Fault(Term):
 
     def forward(self, step):
         if os.environ.get("KILL_AT") == str(step.clock.step + 1):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), int(os.environ["SIGNAL"]))
         return step.rendering.distance.mean() * (
             torch.nan if os.environ.get("NAN_AT") == str(step.clock.step + 1) else 0
         )

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+import yaml
 
 import recon
 from recon import ReconError, checkpoint
@@ -17,10 +18,11 @@ OUTSIDE = "tests.training.outside"
 FAULTY = quick(60, f"losses.fault.type={OUTSIDE}.Fault", "trainer.checkpoint_every=7")
 
 
-def test_a_killed_run_resumes_to_the_same_bytes(dented, tmp_path):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_killed_run_resumes_to_the_same_bytes(dented, tmp_path, number, status):
     whole = recon.train(dented, tmp_path / "whole", overrides=FAULTY)
     command = [sys.executable, "-m", "recon", "train", dented, "--out", tmp_path / "cut", "--resume", *FAULTY]
-    assert subprocess.run(command, env=os.environ | {"KILL_AT": "17"}).returncode == -signal.SIGKILL
+    assert subprocess.run(command, env=os.environ | {"KILL_AT": "17", "SIGNAL": str(int(number))}).returncode == status
     assert checkpoint.read(tmp_path / "cut").step == 14
     assert (
         recon.train(dented, tmp_path / "cut", overrides=FAULTY, resume=True).mesh.read_bytes()
@@ -58,6 +60,54 @@ def test_resuming_a_finished_run_only_exports(trained, dented, tmp_path):
     assert not (tmp_path / "logs").exists()
 
 
+def test_resuming_spares_files_that_are_not_a_runs(dented, tmp_path):
+    (tmp_path / "config.yaml").write_text("seed: 3")
+    with pytest.raises(ReconError, match="already holds"):
+        recon.train(dented, tmp_path, overrides=quick(2), resume=True)
+    assert (tmp_path / "config.yaml").read_text() == "seed: 3"
+
+
+def test_resuming_with_reordered_keys_and_another_resolution(trained, dented, tmp_path):
+    shutil.copy(trained.folder / "last.ckpt", tmp_path)
+    (tmp_path / "sorted.yaml").write_text(yaml.safe_dump(yaml.safe_load((trained.folder / "config.yaml").read_text())))
+    result = recon.train(
+        dented, tmp_path, config=tmp_path / "sorted.yaml", overrides=["mesh.resolution=30"], resume=True
+    )
+    assert (
+        recon.export(tmp_path, tmp_path / "again.ply").read_bytes()
+        == result.mesh.read_bytes()
+        != trained.mesh.read_bytes()
+    )
+
+
+def test_a_whole_config_admits_no_other_method_and_a_part_keeps_its_preset(trained, dented, tmp_path):
+    with pytest.raises(ReconError, match="whole run of mvps"):
+        recon.train(dented, tmp_path, method="supernormal", config=trained.folder / "config.yaml")
+    recon.train(dented, tmp_path, overrides=quick(1, "format=1", "method=mvps", "losses.curvature.weight=0.01"))
+    assert {"curvature", "normal", "mask"} <= checkpoint.read(tmp_path).config["losses"].keys()
+
+
+def test_an_unfit_init_is_refused(trained, dented, tmp_path):
+    run = shutil.copytree(trained.folder, tmp_path / "run")
+    moved = scenes.write(tmp_path / "moved", scenes.ball, count=4, shift=(5, 0, 0))
+    for data, out, more, message in [
+        (dented, run, [], "would replace"),
+        (dented, tmp_path / "a", ["field.falloff=0"], "field.falloff=0.5"),
+        (moved, tmp_path / "a", [], "another place"),
+    ]:
+        with pytest.raises(ReconError, match=message):
+            recon.train(data, out, overrides=[f"init={run}", *more], overwrite=True)
+    assert checkpoint.read(run).step == 150
+
+
+def test_damaged_truth_stops_a_run_before_it_trains(capture, tmp_path):
+    shutil.copytree(capture / "normal", capture / "normal_gt")
+    (capture / "normal_gt/003.png").write_bytes(b"")
+    with pytest.raises(ReconError, match=r"003\.png"):
+        recon.train(capture, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_resuming_something_else_is_refused(trained, capture, tmp_path):
     shutil.copy(trained.folder / "last.ckpt", tmp_path)
     with pytest.raises(ReconError, match="seed was 0, and is now 1"):
@@ -76,6 +126,8 @@ def test_resuming_something_else_is_refused(trained, capture, tmp_path):
         ([f"losses.own.type={OUTSIDE}.Unmet"], "needs 'colour'"),
         ([f"losses.own.type={OUTSIDE}.Raise"], "components.level.type"),
         (["data.format=other"], "unknown reader 'other'"),
+        (["losses.eikonl=null"], "Did you mean losses.eikonal"),
+        (["method=[1]"], "unknown method"),
         (["init=nowhere"], "nowhere does not exist"),
     ],
 )

@@ -1,5 +1,6 @@
 """Triton kernels, called with tensors. Atomic adds make their gradients vary in the last bits from run to run."""
 
+import subprocess
 from typing import Any
 
 import torch
@@ -7,11 +8,22 @@ import triton
 from jaxtyping import Float
 from torch import Tensor
 
+from recon.errors import ReconError
 from recon.kernels.cuda import field, grid, march
 from recon.kernels.lattice import Lattice
 from recon.kernels.levels import FEATURES, Levels
 
 TILE = 32
+
+
+def start_driver() -> None:
+    """Triton builds a small C module on first use."""
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except (RuntimeError, subprocess.CalledProcessError) as error:
+        raise ReconError(
+            f"Triton cannot start ({error}). Install gcc and Python's headers, or set backend=pytorch"
+        ) from error
 
 
 def _launch(kernel: Any, points: Tensor, *tensors: Tensor, count: int, **constants: Any) -> None:
