@@ -27,7 +27,7 @@ class General:
     format: int = FORMAT
     method: str | None = None
     seed: Natural = 0
-    start: Literal["hull", "sphere"] = "hull"
+    start: Literal["hull", "stereo", "sphere"] = "hull"
     init: str | None = None
     backend: BackendName = "auto"
 
@@ -204,14 +204,15 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         weighting = _weighting(options, key)
         return Loss(name, cls, validate(cls, options, f"{key}.", ["type", *asdict(weighting)]), weighting)
 
-    def named_parts(base: type, key: str) -> dict[str, Any]:
-        entries = _mapping(tree.get(key, {}), key)
+    def named_parts(base: type, key: str, implied: Sequence[str] = ()) -> dict[str, Any]:
+        entries = {name: {} for name in implied if name in plugins.built_in(base)} | _mapping(tree.get(key, {}), key)
         if unusable := [name for name in entries if not str(name).replace("-", "_").isidentifier()]:
             raise ReconError(f"{key}.{unusable[0]}: use letters, digits, - and _ in a name")
         return {
             name: None if given is None else part(base, f"{key}.{name}", given, name) for name, given in entries.items()
         }
 
+    losses = named_parts(Term, "losses")
     return Config(
         general=General(**validate(General, {key: tree[key] for key in general if key in tree}, "")),
         data=section(Data, tree, "data"),
@@ -219,8 +220,8 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         field=part(Field, "field", tree.get("field", {}), "hash_grid"),
         sampler=part(Sampler, "sampler", tree.get("sampler", {}), "narrow_band"),
         renderer=validate(Renderer, _mapping(tree.get("renderer", {}), "renderer"), "renderer."),
-        losses=named_parts(Term, "losses"),
-        components=named_parts(Component, "components"),
+        losses=losses,
+        components=named_parts(Component, "components", [name for loss in losses.values() if loss for name in loss.cls.components]),
         optimizer=section(Optimizer, tree, "optimizer"),
         trainer=section(Trainer, tree, "trainer"),
         mesh=section(Mesh, tree, "mesh"),

@@ -1,6 +1,5 @@
 """A generated capture: a fluted, beaded urn with two handles, photographed from all round."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,9 @@ from torch import Tensor
 
 from recon.data.bounds import Bounds
 from recon.data.camera import Camera
-from recon.data.images import FLIP_YZ, write_image
+from recon.data.images import write_image, write_normals
+from recon.data.readers.native import write_cameras
 from recon.evaluate.surface import Surface
-from recon.files import write_bytes
 from recon.meshing.clean import keep_solids
 from recon.meshing.extract import extract
 from recon.meshing.formats import write_mesh
@@ -57,20 +56,18 @@ def write_capture(folder: Path) -> None:
     truth = trimesh.Trimesh(BOX.to_world(vertices), faces, process=False)
     surface, random = Surface(truth.vertices, truth.faces), np.random.default_rng(0)
     rows, columns = np.mgrid[:SIDE, :SIDE].reshape(2, -1)
-    matrices = {}
+    cameras = {}
     for index in range(VIEWS):
         camera = _camera(azimuth=2 * np.pi * index / VIEWS, elevation=np.radians((30, -15, 10)[index % 3]))
-        matrices[f"world_mat_{index}"] = np.r_[camera.projection, [[0, 0, 0, 1]]]
-        normals = surface.cast(camera.centre, camera.directions(columns, rows))[1] @ camera.rotation.T * FLIP_YZ
+        cameras[index] = camera
+        normals = surface.cast(camera.centre, camera.directions(columns, rows))[1] @ camera.rotation.T
         mask = np.isfinite(normals[:, 0])
         write_image(folder / f"mask/{index:03}.png", mask.reshape(SIDE, SIDE).astype(np.uint8) * 255)
         for name, noise in (("normal_gt", 0), ("normal", NOISE)):
-            noisy, coded = normals[mask] + random.normal(0, noise, (mask.sum(), 3)), np.zeros((len(mask), 3), np.uint16)
-            coded[mask] = np.round((noisy / np.linalg.norm(noisy, axis=1, keepdims=True) + 1) / 2 * 65535)
-            write_image(folder / f"{name}/{index:03}.png", coded.reshape(SIDE, SIDE, 3))
-    archive = io.BytesIO()
-    np.savez(archive, allow_pickle=False, **matrices)
-    write_bytes(folder / "cameras.npz", archive.getvalue())
+            noisy = normals[mask] + random.normal(0, noise, (mask.sum(), 3))
+            noisy /= np.linalg.norm(noisy, axis=1, keepdims=True)
+            write_normals(folder / f"{name}/{index:03}.png", noisy, mask.reshape(SIDE, SIDE))
+    write_cameras(folder, cameras)
     write_mesh(folder / "mesh_gt.ply", truth)
 
 

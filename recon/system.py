@@ -1,6 +1,6 @@
 """The LightningModule: sample, render, sum the terms, and log."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import lightning.pytorch as pl
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from recon import kernels
 from recon.config import Config
 from recon.data.bounds import Bounds
-from recon.data.capture import View
 from recon.data.pixels import Batch, Pixels
 from recon.errors import ReconError
 from recon.kernels.graph import GraphedStep
@@ -24,7 +23,7 @@ class System(pl.LightningModule):
     failed_at: Tensor
 
     def __init__(
-        self, config: Config, bounds: Bounds, views: Sequence[View], pixels: Pixels, device: torch.device
+        self, config: Config, bounds: Bounds, pixels: Pixels, device: torch.device
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -39,7 +38,7 @@ class System(pl.LightningModule):
         self.terms: list[Term] = [self._seeded(name, part.build) for name, part in config.active_losses.items()]
         self.losses = nn.ModuleList(self.terms)
         self.shared = {
-            name: self._seeded(name, part.build, bounds, views) for name, part in config.active_components.items()
+            name: self._seeded(name, part.build, bounds, pixels) for name, part in config.active_components.items()
         }
         self.components = nn.ModuleList(self.shared.values())
         # The step at which each term first went non-finite. It stays on the device, to be read now and then.
@@ -68,7 +67,7 @@ class System(pl.LightningModule):
 
     def observe(self, batch: Batch) -> Step:
         return Step(
-            batch, self.renderer(self.field, self.sampler, batch, self.clock), self.field, self.shared, self.clock
+            batch, self.renderer(self.field, self.sampler, batch, self.clock), self.field, self.shared, self.clock, self.pixels
         )
 
     def optimise(self) -> Float[Tensor, "2 terms"]:
@@ -93,8 +92,12 @@ class System(pl.LightningModule):
         """All that a step needs done outside the graph. The result changes when the graph must."""
         self.clock.advance(step)
         stage = self.field.advance(self.clock.progress)
-        self.sampler.refresh(self.field, self.renderer.blur(self.clock).detach(), self.clock)
+        self.refresh()
         return stage
+
+    def refresh(self) -> None:
+        for part in (self.sampler, *self.shared.values()):
+            part.refresh(self.field, self.clock)
 
     def training_step(self, *_: Any) -> None:
         stage = self.prepare_step(self.global_step)

@@ -45,3 +45,13 @@ def interpolate(values: Float[Tensor, "x y z"], spacing: float, points: Float[Te
     return torch.nn.functional.grid_sample(
         values[None, None], where[None, None, None], padding_mode="border", align_corners=True
     ).flatten()
+
+
+def box_span(
+    origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], extents: Float[Tensor, "3"]
+) -> tuple[Float[Tensor, "n"], Float[Tensor, "n"]]:
+    """Where lines enter and leave a centred box. For one that misses it, the first is the larger."""
+    origins, directions = origins.T.contiguous(), directions.T.contiguous()
+    slope = directions.abs().clamp(min=1e-9)
+    middle, reach = -origins / torch.copysign(slope, directions), extents[:, None] / slope
+    return (middle - reach).amax(0), (middle + reach).amin(0)

@@ -24,6 +24,12 @@ class Camera:
         centre = -np.linalg.solve(left, projection[:, 3])
         return cls(intrinsics * signs / abs(intrinsics[2, 2]), signs[:, None] * rotation, centre)
 
+    @classmethod
+    def far_away(cls, shape: tuple[int, ...]) -> "Camera":
+        """Nearly orthographic, for a single view that has no calibration."""
+        (height, width), focal = shape, 20.0 * max(shape)
+        return cls(np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]), np.eye(3), np.zeros(3))
+
     @property
     def projection(self) -> Float[ndarray, "3 4"]:
         """World point to (u z, v z, z)."""

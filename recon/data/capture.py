@@ -8,9 +8,10 @@ from jaxtyping import Bool, Float
 from numpy import ndarray
 
 from recon.data.camera import Camera
+from recon.data.lights import Lights
 from recon.errors import ReconError
 
-CueLoader = Callable[[], Float[ndarray, "pixels channels"]]
+CueLoader = Callable[[], Float[ndarray, "pixels ..."]]
 """Reads one view's cue at its mask's pixels, in row order. NaN marks a pixel with no usable value."""
 
 
@@ -20,7 +21,13 @@ class View:
     camera: Camera
     mask: Bool[ndarray, "height width"]
     cues: Mapping[str, CueLoader] = field(default_factory=dict)
-    """`normal`: unit, world frame. `albedo` and `image`: linear RGB. Nothing is read until a loader is called."""
+    """Nothing is read until a loader is called.
+
+    `normal`: unit, in the world's frame. `albedo` and `image`: linear RGB. `confidence`: in the normal, from 0 to 1.
+    `depth`: camera z, and the number of the continuous region. `olat`: linear RGB under each light, [pixels, lights, 3].
+    """
+    lights: Callable[[], Lights] | None = None
+    """Those of the `olat` cue, in the world's frame."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Capture:
     views: tuple[View, ...]
     absent: Mapping[str, str] = field(default_factory=dict)
     """For each cue that the layout can hold but this capture lacks: what is missing, and how to add it."""
+    incomplete: frozenset[str] = frozenset()
+    """The absent cues that some views do have. Going on without one would hide a lost file."""
 
     @property
     def cues(self) -> set[str]:

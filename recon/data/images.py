@@ -70,14 +70,22 @@ def read_mask(path: Path) -> Bool[ndarray, "height width"]:
     return level > level.max() / 2
 
 
-def read_masked(path: Path, mask: Bool[ndarray, "height width"], mask_path: Path) -> ndarray:
-    """The [pixels, channels] under a mask, without alpha."""
+def read_sized(path: Path, mask: Bool[ndarray, "height width"], mask_path: Path) -> ndarray:
     image = read_image(path)
     if image.shape[:2] != mask.shape:
         raise ReconError(
             f"{path} is {image.shape[1]} x {image.shape[0]}, but {mask_path} is {mask.shape[1]} x {mask.shape[0]}. "
             "Save both at the size that the camera was calibrated for"
         )
+    return image
+
+
+def read_masked(path: Path, mask: Bool[ndarray, "height width"], mask_path: Path) -> ndarray:
+    return under(mask, read_sized(path, mask, mask_path))
+
+
+def under(mask: Bool[ndarray, "height width"], image: ndarray) -> ndarray:
+    """The [pixels, channels] under a mask, without alpha."""
     return np.compress(mask.ravel(), image.reshape(mask.size, -1), axis=0)[:, :3]
 
 
@@ -93,3 +101,15 @@ def decode_normals(coded: ndarray, path: Path) -> Float[ndarray, "pixels 3"]:
     if usable.mean() < 0.1:
         raise ReconError(f"{path} holds almost no unit normals under its mask. Store (n + 1) / 2, and check the mask")
     return normals * FLIP_YZ / np.where(usable, length, np.nan)[:, None]
+
+
+def write_masked(path: Path, values: Float[ndarray, "pixels channels"], mask: Bool[ndarray, "height width"]) -> None:
+    """Values in [0, 1] as a 16-bit image, black outside the mask and where they are NaN."""
+    image = np.zeros((*mask.shape, values.shape[1]), np.uint16)
+    image[mask] = np.round(np.nan_to_num(values).clip(0, 1) * 65535)
+    write_image(path, image)
+
+
+def write_normals(path: Path, normals: Float[ndarray, "pixels 3"], mask: Bool[ndarray, "height width"]) -> None:
+    """From unit normals in OpenCV camera axes."""
+    write_masked(path, (normals * FLIP_YZ + 1) / 2, mask)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from recon.data.capture import View
 from recon.data.hull import Hull
+from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +33,9 @@ class Batch:
     """Pixels to the mask's outline, negative on the object."""
     trusted: Bool[Tensor, "rays"]
     """False on background that the other views contradict."""
-    cues: dict[str, Float[Tensor, "rays channels"]]
-    """Zero where not valid."""
-    valid: dict[str, Bool[Tensor, "rays"]]
+    cues: dict[str, Float[Tensor, "rays ... channels"]]
+    """Zero where not valid. Depth is in the unit frame's units."""
+    valid: dict[str, Bool[Tensor, "rays ..."]]
     patches: bool
     """Whether each run of nine rays is a 3 x 3 patch, in row order."""
 
@@ -53,9 +54,12 @@ class Pixels:
             return torch.as_tensor(np.asarray(values)).to(device, dtype)
 
         cameras = [view.camera.in_frame(np.array(hull.bounds.centre), hull.bounds.scale) for view in views]
+        self.views, self.cameras = views, cameras
         self.shapes = [view.mask.shape for view in views]
         self.starts = tensor(np.cumsum([0] + [view.mask.size for view in views]), torch.int64)
         self.widths = tensor([width for _, width in self.shapes], torch.int64)
+        self.heights = tensor([height for height, _ in self.shapes], torch.int64)
+        self.projections = tensor([camera.projection for camera in cameras], torch.float32)
         frames = [np.r_[camera.unprojection.T, camera.rotation, camera.centre[None]] for camera in cameras]
         self.frames = tensor(frames, torch.float32)
 
@@ -66,14 +70,28 @@ class Pixels:
         self.rows = tensor(np.cumsum(mask, dtype=np.int32) * mask, torch.int32)
         drawn = [_drawn(edge, margin) & ~fault for edge, fault in zip(hull.edges, hull.distrusted, strict=True)]
         self.drawn = tensor(np.flatnonzero(np.concatenate([each.ravel() for each in drawn])), torch.int64)
-        self.cues = {cue: tensor(_read(views, cue), torch.float16) for cue in sorted(cues)}
+        self.exposure = _typical(views[0]) if "olat" in cues else 1.0
+        """The radiance that the `olat` cue holds as 1, so that any camera's values fit half precision."""
+        codings = {"olat": (self.exposure, torch.float16), "depth": (hull.bounds.scale, torch.float32)}
+        self.cues = {cue: _read(views, cue, *codings.get(cue, (1, torch.float16))).to(device) for cue in sorted(cues)}
 
     def fingerprint(self) -> str:
-        """Changes with the cameras, the masks or any cue that is in use."""
+        """Changes with the cameras, the masks, the lights or any cue that is in use."""
         digest = 0
         for values in (self.frames, self.rows, *self.cues.values()):
             digest = zlib.crc32(values.cpu().numpy().data, digest)
+        for lights in (view.lights() for view in self.views if view.lights and "olat" in self.cues):
+            digest = zlib.crc32(np.c_[lights.position, lights.axis, lights.mu, lights.intensity].tobytes(), digest)
         return f"{digest:08x}"
+
+    def rows_at(self, view: Int[Tensor, "n"], points: Float[Tensor, "n k 3"]) -> Int[Tensor, "n k"]:
+        """The rows of `cues` at the pixels nearest to where points project, hidden or not. Row 0 is NaN."""
+        projection = self.projections.index_select(0, view)
+        u, v, z = torch.baddbmm(projection[..., 3:], projection[..., :3], points.transpose(1, 2)).unbind(1)
+        column, row = ((each / z).nan_to_num(-1).clamp(-1, 1e6).round().long() for each in (u, v))
+        width, height = self.widths[view, None], self.heights[view, None]
+        framed = (z > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        return self.rows[self.starts[view, None] + (row * width + column) * framed] * framed
 
     def draw(self, uniform: Float[Tensor, "count"], patches: bool) -> Batch:
         """One pixel or patch from each of `count` equal runs of pixels: stratified, and in memory order."""
@@ -101,7 +119,7 @@ class Pixels:
             edge=self.edge[pixel].float(),
             trusted=self.trusted[pixel],
             cues={cue: values.nan_to_num() for cue, values in cues.items()},
-            valid={cue: ~values[:, 0].isnan() for cue, values in cues.items()},
+            valid={cue: ~values[..., 0].isnan() for cue, values in cues.items()},
             patches=patches,
         )
 
@@ -115,14 +133,33 @@ def _drawn(edge: np.ndarray, margin: int) -> np.ndarray:
     return drawn
 
 
-def _read(views: Sequence[View], cue: str) -> np.ndarray:
-    def read_view(view: View) -> np.ndarray:
-        values = torch.tensor(view.cues[cue]()).half().numpy()
-        values[~np.isfinite(values).all(1)] = np.nan
-        return values
+def _read(views: Sequence[View], cue: str, unit: float, dtype: torch.dtype) -> Tensor:
+    """Straight into one table, so that only a view or two is ever held in full precision."""
+    ends = np.cumsum([1] + [int(view.mask.sum()) for view in views])
+    first = views[0].cues[cue]()
+    # Views with fewer lights than others leave NaN.
+    sides = (max(len(view.lights().mu) for view in views if view.lights), 3) if cue == "olat" else first.shape[1:]
+    table = torch.full((ends[-1], *sides), torch.nan, dtype=dtype)
+
+    def read_view(i: int) -> int:
+        values = torch.tensor(views[i].cues[cue]() if i else first)
+        values[..., : 1 if cue == "depth" else None] /= unit
+        values = values.to(dtype)
+        unusable = ~(values.float() @ torch.ones(values.shape[-1])).isfinite()
+        values[unusable] = torch.nan
+        table[ends[i] : ends[i + 1], : values.shape[1]] = values
+        return int(unusable.sum())
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        parts = list(pool.map(read_view, views))
-    if unusable := sum(int(np.isnan(part[:, 0]).sum()) for part in parts):
-        log.warning("%s: %d pixels under the masks are non-finite or empty, and are ignored", cue, unusable)
-    return np.concatenate([np.full_like(parts[0][:1], np.nan), *parts])
+        if unusable := sum(pool.map(read_view, range(len(views)))):
+            kind = "saturated" if cue == "olat" else "empty"
+            log.warning("%s: %d pixels under the masks are non-finite or %s, and are ignored", cue, unusable, kind)
+    return table
+
+
+def _typical(view: View) -> float:
+    """The level of a view's LED images."""
+    values = np.abs(view.cues["olat"]()[::7])
+    if not (usable := values[np.isfinite(values)]).any():
+        raise ReconError(f"the LED images of view {view.index} are saturated under the mask. Check white_level")
+    return float(usable.mean())

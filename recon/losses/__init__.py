@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from recon.data.pixels import Batch
+from recon.data.pixels import Batch, Pixels
 from recon.models.clock import Clock
-from recon.models.components import Component
 from recon.models.fields import Field
 from recon.models.renderer import Rendering
 
@@ -22,8 +21,10 @@ class Step:
     batch: Batch
     rendering: Rendering
     field: Field
-    components: Mapping[str, Component]
+    components: Mapping[str, Any]
     clock: Clock
+    pixels: Pixels
+    """For looking into other pixels and views."""
 
 
 class Picture(NamedTuple):
@@ -39,6 +40,8 @@ class Term(nn.Module, ABC):
 
     cues: tuple[str, ...] = ()
     """Read from the capture, as `step.batch.cues[name]`."""
+    optional_cues: tuple[str, ...] = ()
+    """Read too, if the capture has them."""
     components: tuple[str, ...] = ()
     """Shared with other terms, as `step.components[name]`."""
     needs: tuple[str, ...] = ()

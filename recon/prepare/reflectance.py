@@ -1,6 +1,6 @@
 """A reflectance model and its robust fit to a tile of pixels, which are the last axis so that loops are vectorised.
 
-A material is a diffuse term, a GGX lobe of free roughness, a broad lobe and constant indirect light.
+A material is a diffuse term, a microfacet lobe of free width and tails, a broad lobe and constant indirect light.
 """
 
 import numpy as np
@@ -12,20 +12,20 @@ TILE = 128
 ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
 
 # A material's rows. All are logarithms but GRAZING, the diffuse term's relative gain under grazing light.
-DIFFUSE, GLOSS, SHEEN, INDIRECT, ROUGHNESS, GRAZING = range(6)
-LOWEST, HIGHEST = (-12.0, -12.0, -12.0, -12.0, -3.5, -1.0), (10.0, 10.0, 10.0, 10.0, -0.4, 1.0)
+DIFFUSE, GLOSS, SHEEN, INDIRECT, ROUGHNESS, TAPER, GRAZING = range(7)
+LOWEST, HIGHEST = (-12.0, -12.0, -12.0, -12.0, -3.5, -8.0, -1.0), (10.0, 10.0, 10.0, 10.0, -0.4, 1.0, 1.0)
 SHEEN_ROUGHNESS = float32(0.4)
-UNKNOWNS = 8  # Turns of the normal towards two tangents, then the material.
+UNKNOWNS = 9  # Turns of the normal towards two tangents, then the material.
 
 # A light's rows: two vectors, the observation, 1 if that is usable, and its likelihood as an outlier.
 LIGHT, HALFWAY, OBSERVED, USABLE, OUTLIER = 0, 3, 6, 7, 8
 # The state's rows: four vectors, the material without logarithms, the level under which errors are absolute
 # rather than relative, their scale, and how much of an independent observation each light is worth.
-NORMAL, TANGENT, BITANGENT, VIEW, LINEAR, FLOOR, NOISE, WORTH = 0, 3, 6, 9, 12, 18, 19, 20
+NORMAL, TANGENT, BITANGENT, VIEW, LINEAR, FLOOR, NOISE, WORTH = 0, 3, 6, 9, 12, 19, 20, 21
 
-STEPS = 12
+STEPS = 10
 LONGEST_TURN, DAMPING = float32(0.15), float32(2)
-USUAL_NOISE, USUAL_NOISE_WORTH = float32(0.02), float32(6)
+USUAL_NOISE_WORTH = float32(6)  # In observations, against a pixel's own residuals.
 # A surface covers pixels in proportion to its cosine, so the prior on normals is that cosine plus this.
 EDGE_ON = float32(0.1)
 
@@ -39,17 +39,23 @@ def _dot(a: ndarray, i: int, b: ndarray, j: int, p: int) -> float32:
 
 
 @helper
-def _lobe(roughness: float32, lit: float32, seen: float32, half: float32) -> tuple[float32, ...]:
-    """Pi times GGX's BRDF, and its logarithm's slopes in the three cosines and, roughly, in log roughness."""
-    squared, k = roughness * roughness, HALF * roughness
-    spread = ONE / (ONE + half * half * (squared - ONE))
+def _lobe(roughness: float32, taper: float32, lit: float32, seen: float32, half: float32) -> tuple[float32, ...]:
+    """Pi times a lobe's BRDF, and its logarithm's slopes in the three cosines, log roughness (roughly) and log taper.
+
+    With no taper it is GGX. With a half it is close to a Gaussian, as some metallic paints are.
+    """
+    narrow, k = ONE / (roughness * roughness), HALF * roughness
+    off = (ONE - half * half) * (narrow - ONE)
+    spread = ONE / (ONE + off + taper * off * off)
+    fall = TWO * spread * (ONE + TWO * taper * off)
     shadowing, masking = ONE / (lit * (ONE - k) + k), ONE / (seen * (ONE - k) + k)
     return (
-        squared * spread * spread * shadowing * masking * HALF * HALF,
+        narrow * spread * spread * shadowing * masking * HALF * HALF,
         (k - ONE) * shadowing,
         (k - ONE) * masking,
-        TWO * TWO * half * (ONE - squared) * spread,
-        TWO - TWO * TWO * half * half * squared * spread,
+        TWO * fall * half * (narrow - ONE),
+        TWO * fall * (ONE - half * half) * narrow - TWO,
+        -TWO * spread * taper * off * off,
     )
 
 
@@ -74,8 +80,9 @@ def _linearise(lights: ndarray, state: ndarray, system: ndarray, parts: ndarray)
             lit, seen = max(_dot(state, NORMAL, light, LIGHT, p), ZERO), _dot(state, NORMAL, state, VIEW, p)
             half, slant = min(max(_dot(state, NORMAL, light, HALFWAY, p), ZERO), ONE), ONE - lit
             albedo, grazing = state[LINEAR + DIFFUSE, p], state[LINEAR + GRAZING, p]
-            gloss, gloss_l, gloss_v, gloss_h, gloss_r = _lobe(state[LINEAR + ROUGHNESS, p], lit, seen, half)
-            sheen, sheen_l, sheen_v, sheen_h, _ = _lobe(SHEEN_ROUGHNESS, lit, seen, half)
+            roughness, taper = state[LINEAR + ROUGHNESS, p], state[LINEAR + TAPER, p]
+            gloss, gloss_l, gloss_v, gloss_h, gloss_r, gloss_t = _lobe(roughness, taper, lit, seen, half)
+            sheen, sheen_l, sheen_v, sheen_h, _, _ = _lobe(SHEEN_ROUGHNESS, ZERO, lit, seen, half)
             gloss, sheen = gloss * state[LINEAR + GLOSS, p], sheen * state[LINEAR + SHEEN, p]
             diffuse, indirect = albedo * (ONE + grazing * slant * slant), state[LINEAR + INDIRECT, p]
             brdf = diffuse + gloss + sheen
@@ -99,7 +106,7 @@ def _linearise(lights: ndarray, state: ndarray, system: ndarray, parts: ndarray)
             row[1, p] = gain * _along(state, BITANGENT, light, slopes, p)
             row[2 + DIFFUSE, p], row[2 + INDIRECT, p] = gain * lit * diffuse, gain * indirect
             row[2 + GLOSS, p], row[2 + SHEEN, p] = gain * lit * gloss, gain * lit * sheen
-            row[2 + ROUGHNESS, p] = gain * lit * gloss * gloss_r
+            row[2 + ROUGHNESS, p], row[2 + TAPER, p] = gain * lit * gloss * gloss_r, gain * lit * gloss * gloss_t
             row[2 + GRAZING, p], row[UNKNOWNS, p] = gain * lit * albedo * slant * slant, root * residual
             part[0, p], part[1, p] = inlier + light[OUTLIER, p], share
             part[2, p], part[3, p] = lit * diffuse, lit * (gloss + sheen)
@@ -157,7 +164,7 @@ def _eliminate(system: ndarray) -> None:
 
 
 @kernel
-def _step(state: ndarray, material: ndarray, system: ndarray, shares: ndarray) -> None:
+def _step(state: ndarray, material: ndarray, system: ndarray, shares: ndarray, noise: float32) -> None:
     """Apply a solved system's step, shortened to where the linearisation holds, and re-estimate the noise."""
     length, inliers = np.empty(TILE, float32), np.zeros(TILE, float32)
     for p in range(TILE):
@@ -176,7 +183,7 @@ def _step(state: ndarray, material: ndarray, system: ndarray, shares: ndarray) -
         for p in range(TILE):
             inliers[p] += shares[index, p]
     for p in range(TILE):
-        squares = state[WORTH, p] * system[UNKNOWNS, UNKNOWNS, p] + USUAL_NOISE_WORTH * USUAL_NOISE * USUAL_NOISE
+        squares = state[WORTH, p] * system[UNKNOWNS, UNKNOWNS, p] + USUAL_NOISE_WORTH * noise * noise
         state[NOISE, p] = np.sqrt(squares / (state[WORTH, p] * inliers[p] + USUAL_NOISE_WORTH))
 
 
@@ -205,12 +212,13 @@ def _refresh(state: ndarray, material: ndarray) -> None:
 @kernel
 def fit(
     lights: Float[ndarray, "lights 9 TILE"],
-    state: Float[ndarray, "21 TILE"],
-    material: Float[ndarray, "6 TILE"],
-    mean: Float[ndarray, "6"],
-    precision: Float[ndarray, "6 6"],
-) -> tuple[Float[ndarray, "8 8 TILE"], Float[ndarray, "8 TILE"], Float[ndarray, "4 lights TILE"]]:
-    """Reweighted Gauss-Newton on `state` and `material`, in place, under a Gaussian prior on the material.
+    state: Float[ndarray, "22 TILE"],
+    material: Float[ndarray, "7 TILE"],
+    mean: Float[ndarray, "7"],
+    precision: Float[ndarray, "7 7"],
+    noise: float32,
+) -> tuple[Float[ndarray, "9 9 TILE"], Float[ndarray, "9 TILE"], Float[ndarray, "4 lights TILE"]]:
+    """Reweighted Gauss-Newton on `state` and `material`, in place, given a Gaussian prior and the usual noise.
 
     Returns the unknowns' covariance, the pivots of its inverse, and each observation's likelihood, probability of
     being an inlier, diffuse part and specular part.
@@ -226,5 +234,5 @@ def fit(
             system[1, 1] += float32(1e4)
         _eliminate(system)
         if step < STEPS:
-            _step(state, material, system, parts[1])
+            _step(state, material, system, parts[1], noise)
     return system[:UNKNOWNS, :UNKNOWNS], system[UNKNOWNS, :UNKNOWNS], parts

@@ -16,9 +16,9 @@ VIEWS, LONGEST_SIDE, BORDER, RAYS_AT_ONCE = 3, 400, 8, 1 << 14
 @torch.no_grad()
 def write_pictures(system: System, folder: Path) -> None:
     """One file for each term that has a picture: a row for each of a few views, with its three panels side by side."""
-    # Samplers refresh at step 0.
+    # Caches refresh at step 0.
     system.clock.advance(0)
-    system.sampler.refresh(system.field, system.renderer.blur(system.clock), system.clock)
+    system.refresh()
     system.clock.advance(system.clock.steps)
     pixels, rows = system.pixels, defaultdict(list)
     count = min(VIEWS, len(pixels.shapes))

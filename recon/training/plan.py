@@ -15,6 +15,7 @@ from recon.errors import ReconError
 from recon.losses import Term
 from recon.models.renderer import Rendering
 from recon.options import reject_unknown
+from recon.prepare.depth import with_depth
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
     if not trusted:
         resolve(user, trusted=False)
     data = section(Data, user, "data")
-    capture = read_capture(folder, data.format, data.normals).select(data.views, data.held_out)
+    capture = with_depth(read_capture(folder, data.format, data.normals).select(data.views, data.held_out))
 
     def configure(name: str | None) -> Config:
         tree = presets.preset(name) if name else {}
@@ -48,9 +49,9 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
         except MissingCueError as error:
             failures.append(error)
         else:
-            log.info("Method: %s, the best for this capture's cues (%s)", name, ", ".join(sorted(capture.cues)))
+            log.info("Method: %s, the best for this capture's cues (%s)", name, ", ".join(sorted(capture.cues - {"depth"})))
             return config, capture
-    raise failures[0]
+    raise failures[-1]
 
 
 class MissingCueError(ReconError):
@@ -70,8 +71,8 @@ def _fit_to_capture(config: Config, capture: Capture) -> Config:
     for name, part in config.active_losses.items():
         if lacking := [cue for cue in part.cls.cues if cue not in capture.cues]:
             reason = capture.absent.get(lacking[0], "this layout cannot hold it. Use another capture")
-            if not part.weighting.optional:
-                raise MissingCueError(
+            if (damaged := lacking[0] in capture.incomplete) or not part.weighting.optional:
+                raise (ReconError if damaged else MissingCueError)(
                     f"losses.{name} needs the '{lacking[0]}' cue, but {reason}, or set losses.{name}=null"
                 )
             log.info("Dropping the optional term %s: there is no '%s' cue", name, lacking[0])

@@ -25,6 +25,7 @@ from recon.evaluate.surface import Surface
 from recon.files import write_bytes
 from recon.meshing.formats import write_mesh
 from recon.models.start import fit_shape, sphere
+from recon.prepare.carving import carve
 from recon.reconstruction import Reconstruction
 from recon.system import System
 from recon.training.fit import check_logger, fit
@@ -117,9 +118,9 @@ def train(
 def assemble(settings: Config, capture: Capture, bounds: Bounds | None, device: torch.device) -> tuple[System, Hull]:
     """An untrained system with its data loaded."""
     hull = visual_hull(capture.views, bounds)
-    cues = {cue for part in settings.active_losses.values() for cue in part.cls.cues}
-    pixels = Pixels(capture.views, hull, cues, settings.rays.margin, device)
-    return System(settings, hull.bounds, capture.views, pixels, device), hull
+    cues = {cue for part in settings.active_losses.values() for cue in (*part.cls.cues, *part.cls.optional_cues)}
+    pixels = Pixels(capture.views, hull, cues & capture.cues, settings.rays.margin, device)
+    return System(settings, hull.bounds, pixels, device), hull
 
 
 def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:
@@ -179,8 +180,11 @@ def _start(system: System, hull: Hull, init: Checkpoint | None) -> None:
     general = system.config.general
     if init:
         init.restore(system.field)
+    elif general.start == "sphere":
+        fit_shape(system.field, sphere(system.field), general.seed)
     else:
-        fit_shape(system.field, hull.distance if general.start == "hull" else sphere(system.field), general.seed)
+        shape = carve(hull, system.pixels) if general.start == "stereo" else hull.distance
+        fit_shape(system.field, shape, general.seed)
 
 
 def _clear(out: Path) -> None:

@@ -38,8 +38,9 @@ def observer(folder, cues=("normal",), patches=False, count=2048, sampler=Narrow
 
     def observe(field, components=None):
         clock, placer, renderer = Clock(0, 1, CPU), sampler(BOUNDS), Renderer(BOUNDS, first_blur=blur)
-        placer.refresh(field, renderer.blur(clock), clock)
+        placer.refresh(field, clock)
         batch = pixels.draw(clock.uniform("rays", count), patches)
-        return Step(batch, renderer(field, placer, batch, clock), field, components or {}, clock)
+        return Step(batch, renderer(field, placer, batch, clock), field, components or {}, clock, pixels)
 
+    observe.pixels = pixels
     return observe

@@ -23,8 +23,8 @@ class Swell(Term):
 
 
 class Level(Component):
-    def __init__(self, bounds, views, /):
-        super().__init__(bounds, views)
+    def __init__(self, bounds, pixels, /):
+        super().__init__(bounds, pixels)
         self.value = torch.nn.Parameter(torch.zeros(()))
 
 

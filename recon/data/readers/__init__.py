@@ -20,6 +20,12 @@ class Reader(ABC):
         """Convert every convention to `Capture`'s. `normals` names the folder of normal maps."""
 
 
+def entry(folder: Path, name: str) -> Path:
+    """`folder / name` in any letter case."""
+    exact = folder / name
+    return exact if exact.exists() else next((p for p in folder.iterdir() if p.name.lower() == name.lower()), exact)
+
+
 def read_capture(folder: Path, format: str | None = None, normals: str = "normal") -> Capture:
     if not folder.is_dir():
         raise ReconError(f"{folder} is not a folder. Give the folder that holds the capture")

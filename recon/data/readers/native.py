@@ -3,8 +3,9 @@
 import zipfile
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,14 @@ from numpy import ndarray
 from recon.data.camera import Camera
 from recon.data.capture import Capture, CueLoader, View
 from recon.data.images import SUFFIXES, decode_normals, read_mask, read_masked, to_float
-from recon.data.readers import Reader
+from recon.data.led_images import read_frames
+from recon.data.lights import Lights, LightsFile
+from recon.data.readers import Reader, entry
 from recon.errors import ReconError
+from recon.files import atomic
 
 CAMERA_FILES = ("cameras.npz", "cameras_sphere.npz")
+CUES = ("normal", "confidence", "albedo", "image", "depth", "olat")
 MAX_VIEWS = 4096
 MAX_MATRIX_BYTES = 4096
 GAMMA = 2.2
@@ -26,45 +31,90 @@ class Native(Reader):
     looks_for = "the native layout has cameras.npz and mask/"
 
     def recognises(self, folder: Path) -> bool:
-        return any(_entry(folder, name).exists() for name in (*CAMERA_FILES, "mask"))
+        return any(entry(folder, name).exists() for name in (*CAMERA_FILES, "mask"))
 
     def read(self, folder: Path, normals: str) -> Capture:
-        mask_paths = _numbered(_entry(folder, "mask"))
+        mask_paths = _numbered(entry(folder, "mask"))
         if not mask_paths:
             raise ReconError(f"{folder / 'mask'} has no masks. Add one for each view, named by its index: 000.png")
-        cameras = _read_cameras(folder, mask_paths)
         with ThreadPoolExecutor() as pool:
             masks = dict(zip(mask_paths, pool.map(read_mask, mask_paths.values()), strict=True))
+        uncalibrated = len(masks) == 1 and not any(entry(folder, name).exists() for name in CAMERA_FILES)
+        if uncalibrated:
+            cameras = {index: Camera.far_away(mask.shape) for index, mask in masks.items()}
+        else:
+            cameras = _read_cameras(folder, mask_paths)
         _check_sizes(cameras, masks, mask_paths)
+        leds = _Leds(folder, cameras, uncalibrated)
 
         cues: dict[int, dict[str, CueLoader]] = {index: {} for index in masks}
-        absent = {}
-        for cue, name in (("normal", normals), ("albedo", "albedo"), ("image", "image")):
-            paths = _numbered(_entry(folder, name))
+        absent, incomplete = {}, set()
+        for cue in CUES:
+            place = entry(folder, normals if cue == "normal" else cue)
+            paths = _numbered(place, folders=cue == "olat")
             if not paths:
-                absent[cue] = f"{folder / name} has no images. Add them"
-            elif lacking := sorted(masks.keys() - paths.keys()):
-                absent[cue] = f"{folder / name / mask_paths[lacking[0]].name} is missing. Restore it"
+                absent[cue] = f"{place} has no images. Add them"
+                continue
+            if lacking := sorted(masks.keys() - paths.keys()):
+                name = mask_paths[lacking[0]].with_suffix(next(iter(paths.values())).suffix).name
+                absent[cue] = f"{place / name} is missing. Restore it"
             elif extra := sorted(paths.keys() - masks.keys()):
                 missing = folder / "mask" / f"{paths[extra[0]].stem}.png"
                 absent[cue] = f"{missing} is missing. Restore it, or remove {paths[extra[0]]}"
-            else:
-                for i in masks:
-                    cues[i][cue] = partial(_read_cue, cue, paths[i], cameras[i], masks[i], mask_paths[i])
-        return Capture(tuple(View(i, cameras[i], masks[i], cues[i]) for i in masks), absent)
+            if cue in absent:
+                incomplete.add(cue)
+                continue
+            for i in masks:
+                read = partial(leds.read, i) if cue == "olat" else partial(_read_cue, cue, cameras[i])
+                cues[i][cue] = partial(read, paths[i], masks[i], mask_paths[i])
+        views = (View(i, cameras[i], masks[i], cues[i], partial(leds.lights, i)) for i in masks)
+        return Capture(tuple(views), absent, frozenset(incomplete))
 
 
-def _entry(folder: Path, name: str) -> Path:
-    """`folder / name` in any letter case."""
-    exact = folder / name
-    return exact if exact.exists() else next((p for p in folder.iterdir() if p.name.lower() == name.lower()), exact)
+class _Leds:
+    """`lights.json` and `olat/`."""
+
+    def __init__(self, folder: Path, cameras: dict[int, Camera], uncalibrated: bool) -> None:
+        self.folder, self.cameras, self.uncalibrated = folder, cameras, uncalibrated
+
+    @cached_property
+    def file(self) -> LightsFile:
+        return LightsFile(entry(self.folder, "lights.json"))
+
+    def lights(self, view: int) -> Lights:
+        lights = self.file.lights(view, self.cameras[view])
+        if self.uncalibrated and lights.near.any():
+            raise ReconError(f"{self.folder / CAMERA_FILES[0]} is missing. Near lights need a calibrated camera")
+        return lights
+
+    def read(self, view: int, place: Path, mask: ndarray, mask_path: Path) -> ndarray:
+        lights, frames, ambient = self.lights(view), defaultdict(list), []
+        for path in sorted(place.iterdir()):
+            name = path.stem.split("_")[0].lower()
+            if path.suffix.lower() in SUFFIXES and (name == "ambient" or name.isdecimal()):
+                (ambient if name == "ambient" else frames[int(name)]).append(path)
+        if len(frames) != len(lights.mu):
+            raise ReconError(
+                f"view {view} has images of {len(frames)} lights in {place}, but {self.file.path} has "
+                f"{len(lights.mu)}. Make them match"
+            )
+        if gaps := sorted(set(range(min(frames), max(frames))) - frames.keys()):
+            raise ReconError(f"{place} has no image of light {gaps[0]}. Number them in the order of {self.file.path}")
+        ordered, forward = [frames[number] for number in sorted(frames)], self.cameras[view].rotation[2]
+        return read_frames(ordered, ambient, lights, forward, self.file.sensor, mask, mask_path)
 
 
-def _numbered(folder: Path) -> dict[int, Path]:
-    """Images by the number in their names, however it is padded."""
+def write_cameras(folder: Path, cameras: Mapping[int, Camera]) -> None:
+    matrices = {f"world_mat_{index}": np.r_[camera.projection, [[0, 0, 0, 1]]] for index, camera in cameras.items()}
+    with atomic(folder / CAMERA_FILES[0]) as file:
+        np.savez(file, allow_pickle=False, **matrices)
+
+
+def _numbered(folder: Path, folders: bool = False) -> dict[int, Path]:
+    """Images or folders by the number in their names, however it is padded."""
     found: dict[int, Path] = {}
     for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        is_view = path.suffix.lower() in SUFFIXES and path.stem.isdecimal()
+        is_view = (path.is_dir() if folders else path.suffix.lower() in SUFFIXES) and path.stem.isdecimal()
         if is_view and (twin := found.setdefault(int(path.stem), path)) != path:
             raise ReconError(f"{twin} and {path} both claim view {int(path.stem)}. Remove one")
     if len(found) > MAX_VIEWS:
@@ -73,7 +123,7 @@ def _numbered(folder: Path) -> dict[int, Path]:
 
 
 def _read_cameras(folder: Path, mask_paths: dict[int, Path]) -> dict[int, Camera]:
-    candidates = [_entry(folder, name) for name in CAMERA_FILES]
+    candidates = [entry(folder, name) for name in CAMERA_FILES]
     path = next((candidate for candidate in candidates if candidate.exists()), None)
     if path is None:
         raise ReconError(f"{candidates[0]} is missing. Add it, with a 4 x 4 world_mat_i for each view i")
@@ -115,9 +165,15 @@ def _check_sizes(cameras: dict[int, Camera], masks: dict[int, ndarray], paths: d
                 )
 
 
-def _read_cue(cue: str, path: Path, camera: Camera, mask: ndarray, mask_path: Path) -> ndarray:
+def _read_cue(cue: str, camera: Camera, path: Path, mask: ndarray, mask_path: Path) -> ndarray:
     coded = read_masked(path, mask, mask_path)
     if cue == "normal":
         return decode_normals(coded, path) @ camera.rotation.astype(np.float32)
+    if cue == "depth":
+        if coded.shape[1] != 1:
+            raise ReconError(f"{path} is in colour. A depth map has one channel: camera z, in the cameras' units")
+        return np.c_[np.where(coded > 0, coded, np.nan), np.zeros(len(coded))].astype(np.float32)
+    if cue == "confidence":
+        return to_float(coded[:, :1]).clip(0, 1)
     colour = np.broadcast_to(to_float(coded), (len(coded), 3))
     return colour**GAMMA if cue == "image" and coded.dtype.kind != "f" else colour

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from recon.data.bounds import Bounds
+from recon.data.bounds import Bounds, box_span
 from recon.models.clock import Clock
 from recon.models.fields import Field
 
@@ -29,9 +29,8 @@ class Sampler(nn.Module, ABC):
         clock: Clock,
     ) -> Float[Tensor, "rays samples"]:
         """Ascending depths within the bounds. `blur` is the inverse of NeuS's sharpness."""
-        reach = self.extents / directions.abs().clamp(min=1e-9)
-        middle = -origins / torch.copysign(directions.abs().clamp(min=1e-9), directions)
-        near, far = (middle - reach).amax(1).clamp(min=0), (middle + reach).amin(1)
+        near, far = box_span(origins, directions, self.extents)
+        near = near.clamp(min=0)
         # A ray that misses the bounds is sampled once, where it passes closest to their centre.
         near = torch.where(near < far, near, -(origins * directions).sum(1))
         length = torch.where(far.isfinite(), far - near, 0).clamp(0, 4)
@@ -49,5 +48,5 @@ class Sampler(nn.Module, ABC):
     ) -> Float[Tensor, "rays samples"]:
         """Ascending depths in [0, length], for rays that start on the bounds."""
 
-    def refresh(self, field: Field, blur: Float[Tensor, ""], clock: Clock) -> None:
+    def refresh(self, field: Field, clock: Clock) -> None:
         """Called before every step, outside any CUDA graph. Change buffers in place only."""

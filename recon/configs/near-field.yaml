@@ -1,0 +1,9 @@
+preset:
+  summary: Our best from LED images, with shadows, interreflection and a learned BRDF
+  rank: 0
+
+start: stereo
+losses:
+  near_field: {weight: 30.0}
+  mask: {weight: 1.7, learn_offset: true}
+  eikonal: {weight: 0.2}

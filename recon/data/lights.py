@@ -1,0 +1,128 @@
+"""Calibrated lights, and `lights.json`."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy import ndarray
+
+from recon.data.camera import Camera
+from recon.errors import ReconError
+
+FORMAT = 1
+MIN_LIGHTS, MAX_LIGHTS, MAX_BYTES = 3, 1024, 1 << 26
+BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+
+
+@dataclass(frozen=True)
+class Lights:
+    """One view's lights. At distance d, and at an angle off its axis, a light gives intensity cos(angle)^mu / d^2."""
+
+    position: Float[ndarray, "lights 4"]
+    """Homogeneous. A distant light has the unit vector toward it, then 0."""
+    axis: Float[ndarray, "lights 3"]
+    """Unit, out of the light."""
+    mu: Float[ndarray, "lights"]
+    intensity: Float[ndarray, "lights 3"]
+    identity: Int[ndarray, "lights"]
+    """Equal for the same lamp in different views."""
+    on_camera: bool
+
+    @property
+    def near(self) -> Float[ndarray, "lights 1"]:
+        return self.position[:, 3:]
+
+    def moved(self, rotation: Float[ndarray, "3 3"], shift: Float[ndarray, "3"], scale: float = 1) -> "Lights":
+        """In the frame x' = scale (rotation x + shift), giving the same light to the same points."""
+        growth = np.where(self.near, scale, 1)
+        position = np.c_[(self.position[:, :3] @ rotation.T + self.near * shift) * growth, self.near]
+        return replace(self, position=position, axis=self.axis @ rotation.T, intensity=self.intensity * growth**2)
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """How to read the LED images. Levels are in the files' own values."""
+
+    bayer: str | None = None
+    black_level: float = 0.0
+    white_level: float | None = None
+
+
+class LightsFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise ReconError(f"{path} is over {MAX_BYTES:,} bytes, the limit")
+            tree = json.loads(path.read_bytes())
+        except OSError as error:
+            raise ReconError(f"cannot read {path}: {error.strerror}. LED images need their lights") from error
+        except (ValueError, RecursionError) as error:
+            raise ReconError(f"{path} is not valid JSON: {error}") from error
+        self.tree = self._fields(tree, "", ("format", "frame", "lights", "views", "bayer", "black_level", "white_level"))
+        if self.tree.get("format", FORMAT) != FORMAT:
+            raise ReconError(f"{path} has format {self.tree['format']}, and recon reads {FORMAT}. Upgrade recon")
+        self.on_camera = self._choice("frame", ("camera", "world")) == "camera"
+        if ("lights" in self.tree) == ("views" in self.tree):
+            raise ReconError(f"{path} must have either 'lights', a list for all views, or 'views', a list for each")
+        self.sensor = Sensor(
+            self._choice("bayer", BAYER_PATTERNS) if "bayer" in self.tree else None,
+            self._numbers(self.tree, "", "black_level", 1, 0)[0],
+            self._numbers(self.tree, "", "white_level", 1)[0] if "white_level" in self.tree else None,
+        )
+
+    def lights(self, view: int, camera: Camera) -> Lights:
+        """In the world's frame."""
+        entries, where, first = self.tree.get("lights"), "lights", 0
+        if "views" in self.tree:
+            lists = self.tree["views"]
+            numbered = dict(enumerate(lists)) if isinstance(lists, list) else lists if isinstance(lists, dict) else {}
+            entries = next((each for key, each in numbered.items() if str(key).zfill(9) == f"{view:09}"), None)
+            where, first = f"views.{view}", view * MAX_LIGHTS
+        if not isinstance(entries, list):
+            raise ReconError(f"{self.path}: {where} must be a list of the lights of view {view}")
+        if not MIN_LIGHTS <= len(entries) <= MAX_LIGHTS:
+            raise ReconError(f"{self.path}: {where} has {len(entries)} lights. Give {MIN_LIGHTS} to {MAX_LIGHTS}")
+        rows = [self._light(entry, f"{where}[{i}].") for i, entry in enumerate(entries)]
+        position, axis, mu, intensity = map(np.array, zip(*rows, strict=True))
+        lights = Lights(position, axis, mu, intensity, first + np.arange(len(rows)), self.on_camera)
+        return lights.moved(camera.rotation.T, camera.centre) if self.on_camera else lights
+
+    def _light(self, entry: Any, where: str) -> tuple[ndarray, ndarray, float, ndarray]:
+        entry = self._fields(entry, where, ("position", "direction", "mu", "intensity", "name"))
+        intensity, mu = self._numbers(entry, where, "intensity", 3), self._numbers(entry, where, "mu", 1, 0)[0]
+        if intensity.min() <= 0 or mu < 0:
+            raise ReconError(f"{self.path}: {where}intensity must be above zero, and {where}mu not below it")
+        is_bulb = "position" in entry and not mu and "direction" not in entry
+        axis = np.array([0, 0, 1.0]) if is_bulb else self._numbers(entry, where, "direction", 3)
+        if not axis.any():
+            raise ReconError(f"{self.path}: {where}direction is zero. It points out of the light")
+        axis = axis / np.linalg.norm(axis)
+        position = np.r_[self._numbers(entry, where, "position", 3), 1] if "position" in entry else np.r_[-axis, 0]
+        return position, axis, mu, intensity
+
+    def _fields(self, entry: Any, where: str, known: tuple[str, ...]) -> dict[str, Any]:
+        if not isinstance(entry, dict):
+            raise ReconError(f"{self.path}: {where[:-1] or 'the file'} must be an object with {', '.join(known)}")
+        entry = {key.lower(): value for key, value in entry.items()}
+        # A misspelt position would silently make a light distant.
+        if unknown := [key for key in entry if key not in known]:
+            raise ReconError(f"{self.path}: unknown field {where}{unknown[0]}. Use {', '.join(known)}")
+        return entry
+
+    def _choice(self, key: str, choices: tuple[str, ...]) -> str:
+        for choice in choices:
+            if str(self.tree.get(key)).lower() == choice.lower():
+                return choice
+        raise ReconError(f"{self.path}: {key} must be one of {', '.join(choices)}")
+
+    def _numbers(self, entry: dict[str, Any], where: str, key: str, count: int, default: Any = None) -> ndarray:
+        value = entry.get(key, default)
+        values = value if isinstance(value, list) else [value] * (count if key == "intensity" else 1)
+        if len(values) != count or not all(type(each) in (int, float) and abs(each) < 1e30 for each in values):
+            wanted = "a finite number" if count == 1 else f"{count} finite numbers"
+            raise ReconError(f"{self.path}: {where}{key} must be {wanted}, not {json.dumps(value)[:60]}")
+        return np.array(values, float)

@@ -1,0 +1,75 @@
+"""Cast shadows and interreflection from the current surface. Neither has a gradient."""
+
+import math
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from recon.data.pixels import Pixels
+from recon.models.cached_field import CachedField
+from recon.models.lighting import Arriving
+
+# Secondary rays start this many cells above the surface, clear of the cache's error.
+LIFT = 0.6
+GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@torch.no_grad()
+def shadowed(
+    surface: CachedField,
+    points: Float[Tensor, "n 3"],
+    normals: Float[Tensor, "n 3"],
+    arriving: Arriving,
+    pairs: Int[Tensor, "m"],
+) -> Bool[Tensor, "n lights"]:
+    """Whether the surface blocks each light. Only `pairs`, which index the flattened result, are tested."""
+    origins = (points + LIFT * surface.spacing * normals).T.index_select(1, pairs // arriving.distance.shape[1])
+    directions = arriving.direction.flatten(1).index_select(1, pairs)
+    blocked = surface.first_hit(origins.T, directions.T, arriving.distance.flatten()[pairs])[0]
+    return blocked.new_zeros(arriving.distance.numel()).scatter_(0, pairs, blocked).view_as(arriving.distance)
+
+
+@torch.no_grad()
+def bounced(
+    surface: CachedField,
+    pixels: Pixels,
+    view: Int[Tensor, "n"],
+    points: Float[Tensor, "n 3"],
+    normals: Float[Tensor, "n 3"],
+    albedo: Float[Tensor, "n 3"],
+    jitter: Float[Tensor, "n 2"],
+    count: int,
+) -> Float[Tensor, "n lights 3"]:
+    """The cosine-weighted mean radiance that reaches each point from the rest of the surface.
+
+    The photographs already hold that radiance, with its texture, shadows and further bounces, so it is read from them
+    where the view sees its source. Hidden parts are taken to be lit indirectly, like the point itself.
+    """
+    directions = _hemisphere(normals, jitter, count)
+    origins = (points + LIFT * surface.spacing * normals).T[..., None].expand_as(directions).flatten(1)
+    directions = directions.flatten(1)
+    hit, depth = surface.first_hit(origins.T, directions.T, torch.full_like(origins[0], torch.inf))
+    sources = torch.addcmul(origins, directions, depth)
+
+    to_camera = (pixels.frames[view, 6].T[..., None] - sources.view(3, -1, count)).flatten(1)
+    way = (to_camera * to_camera).sum(0).sqrt()
+    hidden = surface.first_hit((sources - directions * surface.spacing).T, (to_camera / way).T, way * hit)[0]
+    rows = pixels.rows_at(view, sources.view(3, -1, count).permute(1, 2, 0)) * (hit & ~hidden).view(-1, count)
+    seen = pixels.cues["olat"].index_select(0, rows.flatten()).nan_to_num_().unflatten(0, rows.shape).sum(1).float()
+    hidden_share = hidden.view(-1, count).float().mean(1, keepdim=True)
+    return seen / (count * (1 - hidden_share * albedo.clamp(max=0.9)))[:, None]
+
+
+def _hemisphere(normals: Float[Tensor, "n 3"], jitter: Float[Tensor, "n 2"], count: int) -> Float[Tensor, "3 n count"]:
+    """Cosine-weighted directions on a randomly shifted Fibonacci spiral."""
+    steps = torch.arange(count, device=normals.device)
+    share, angle = (steps + jitter[:, :1]) / count, 2 * math.pi * (steps * GOLDEN + jitter[:, 1:])
+    x, y, z = normals.T[..., None]
+    # Duff et al.'s branchless tangents.
+    sign = torch.copysign(torch.ones_like(z), z)
+    a = -1 / (sign + z)
+    first = torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x])
+    second = torch.stack([x * y * a, sign + y * y * a, -y])
+    across = share.sqrt()
+    return first * (across * angle.cos()) + second * (across * angle.sin()) + normals.T[..., None] * (1 - share).sqrt()

@@ -1,0 +1,1 @@
+"""Cues computed from other cues: photometric stereo and normal integration."""
