@@ -14,17 +14,20 @@ from numpy import float32, ndarray
 from recon.prepare import reflectance as model
 from recon.prepare.reflectance import TILE
 
-SAMPLE, ROUNDS = 1024, 4  # Of learning the prior.
+SAMPLE, ROUNDS = 512, 16  # Of learning the prior, which is slow to converge on metal.
 RAREST = 0.02  # A family with a smaller share of the sample is not worth its time.
 INDEPENDENT_LIGHTS = 16  # Neighbouring lights share their model errors, so more of them say little more.
 SHARPNESS = 0.35  # Of the choice between fits, whose evidence is overconfident for the same reason.
 FIRST_NOISE = 0.2  # Wide, so that no observation is rejected before the fit has moved.
+LEAST_NOISE = 0.02  # Lights are seldom calibrated better.
 HALF_CONFIDENT = 0.1  # The expected error, in radians, at a confidence of one half.
 
 # The prior's start, in units of the median observation. Columns are a material's rows.
-MATTE, GLOSSY, METAL = (0, -3, -3, -3.5, -1.4, -0.3), (0, -2, -2.5, -3.5, -2.4, -0.3), (-2, 1, -1, -3.5, -1.6, -0.3)
-BRIGHTNESS = (1, 1, 1, 1, 0, 0)
-FIRST_COVARIANCE = np.diag(np.square([0.7, 1, 1, 1.5, 0.5, 0.15])) + np.outer(BRIGHTNESS, BRIGHTNESS)
+MATTE = (0, -3, -3, -3.5, -1.4, -3, -0.3)
+GLOSSY = (0, -2, -2.5, -3.5, -2.4, -4, -0.3)
+METAL = (-2, 1, -1, -3.5, -1.6, -4, -0.3)
+BRIGHTNESS = (1, 1, 1, 1, 0, 0, 0)
+FIRST_COVARIANCE = np.diag(np.square([0.7, 1, 1, 1.5, 0.5, 2, 0.15])) + np.outer(BRIGHTNESS, BRIGHTNESS)
 
 
 class Estimate(NamedTuple):
@@ -37,21 +40,22 @@ class _Family(NamedTuple):
     """One Gaussian of the prior."""
 
     share: float
-    mean: Float[ndarray, "6"]
-    covariance: Float[ndarray, "6 6"]
+    mean: Float[ndarray, "7"]
+    covariance: Float[ndarray, "7 7"]
+    noise: float  # The usual relative error of its observations.
 
 
 class _Tile(NamedTuple):
     colour: Float[ndarray, "lights 3 TILE"]
     lights: Float[ndarray, "lights 9 TILE"]
-    starts: list[Float[ndarray, "21 TILE"]]
+    starts: list[Float[ndarray, "22 TILE"]]
 
 
 class _Fits(NamedTuple):
     evidence: Float[ndarray, "fits TILE"]
-    state: Float[ndarray, "fits 21 TILE"]
-    material: Float[ndarray, "fits 6 TILE"]
-    covariance: Float[ndarray, "fits 8 8 TILE"]
+    state: Float[ndarray, "fits 22 TILE"]
+    material: Float[ndarray, "fits 7 TILE"]
+    covariance: Float[ndarray, "fits 9 9 TILE"]
     parts: Float[ndarray, "fits 4 lights TILE"]
 
 
@@ -109,7 +113,9 @@ def _tile(reflected: ndarray, to_light: ndarray, to_camera: ndarray, usable: Boo
     level = bright + 0.02
 
     # Anything may be an outlier, but what is far darker than the pixel's lit level is likely to be a cast shadow.
-    outlier = 0.01 + 2 / (1 + np.square(np.square(grey / (0.12 * level))))
+    # With few lights, though, none can be spared.
+    spare = ((count - 3) / 12).clip(0.05, 1) ** 2
+    outlier = spare * (0.01 + 2 / (1 + np.square(np.square(grey / (0.12 * level)))))
     lights = np.concatenate([to_light, halfway, np.stack([grey, usable, outlier], 1)], 1, dtype=float32)
 
     # Trimmed lights keep a little weight, in case the others lie in a plane.
@@ -127,7 +133,7 @@ def _tile(reflected: ndarray, to_light: ndarray, to_camera: ndarray, usable: Boo
     return _Tile(colour, lights, list(starts))
 
 
-def _facing(state: Float[ndarray, "*fits 21 TILE"]) -> Float[ndarray, "*fits TILE"]:
+def _facing(state: Float[ndarray, "*fits 22 TILE"]) -> Float[ndarray, "*fits TILE"]:
     return (state[..., model.NORMAL : model.NORMAL + 3, :] * state[..., model.VIEW : model.VIEW + 3, :]).sum(-2)
 
 
@@ -139,11 +145,11 @@ def _fit(tile: _Tile, families: list[_Family]) -> _Fits:
         constant = np.log(family.share) - np.linalg.slogdet(family.covariance)[1] / 2
         for start in tile.starts:
             state, material = start.copy(), np.repeat(mean[:, None], TILE, 1)
-            covariance, pivots, parts = model.fit(tile.lights, state, material, mean, precision)
+            covariance, pivots, parts = model.fit(tile.lights, state, material, mean, precision, float32(family.noise))
             offset, noise = material - mean[:, None], state[model.NOISE]
             evidence = state[model.WORTH] * (np.log(parts[0]) * tile.lights[:, model.USABLE]).sum(0) + constant
             evidence -= (offset * (precision @ offset)).sum(0) / 2 + np.log(pivots).sum(0) / 2
-            evidence -= model.USUAL_NOISE_WORTH * (np.log(noise) + (model.USUAL_NOISE / noise) ** 2 / 2)
+            evidence -= model.USUAL_NOISE_WORTH * (np.log(noise / family.noise) + (family.noise / noise) ** 2 / 2)
             evidence += np.log(_facing(state) + model.EDGE_ON)
             fits.append((evidence, state, material, covariance, parts))
     return _Fits(*map(np.stack, zip(*fits, strict=True)))
@@ -151,11 +157,13 @@ def _fit(tile: _Tile, families: list[_Family]) -> _Fits:
 
 def _learn(tiles: list[_Tile]) -> list[_Family]:
     """Expectation maximisation of the prior."""
-    families = firsts = [_Family(1 / 3, np.array(mean), FIRST_COVARIANCE) for mean in (MATTE, GLOSSY, METAL)]
+    families = firsts = [
+        _Family(1 / 3, np.array(mean), FIRST_COVARIANCE, LEAST_NOISE) for mean in (MATTE, GLOSSY, METAL)
+    ]
     for _ in range(ROUNDS):
         fits = [_fit(tile, families) for tile in tiles]
-        columns = zip(*((_softmax(x.evidence), x.material, x.covariance[:, 2:, 2:]) for x in fits), strict=True)
-        by_family = (np.split(np.concatenate(column, -1), len(firsts)) for column in columns)
+        members = [(_softmax(x.evidence), x.material, x.covariance[:, 2:, 2:], x.state[:, model.NOISE]) for x in fits]
+        by_family = (np.split(np.concatenate(column, -1), len(firsts)) for column in zip(*members, strict=True))
         families = list(map(_refit, firsts, *by_family))
     return [family for family in families if family.share > RAREST]
 
@@ -163,8 +171,9 @@ def _learn(tiles: list[_Tile]) -> list[_Family]:
 def _refit(
     first: _Family,
     weight: Float[ndarray, "starts pixels"],
-    material: Float[ndarray, "starts 6 pixels"],
-    spread: Float[ndarray, "starts 6 6 pixels"],
+    material: Float[ndarray, "starts 7 pixels"],
+    spread: Float[ndarray, "starts 7 7 pixels"],
+    noise: Float[ndarray, "starts pixels"],
 ) -> _Family:
     """A family from its members. Its start counts as one more, and keeps it from collapsing."""
     total = float(weight.sum()) + 1
@@ -173,7 +182,9 @@ def _refit(
     scatter = np.einsum(
         "sp,sijp->ij", weight, offset[:, :, None] * offset[:, None] + (spread + spread.swapaxes(1, 2)) / 2
     )
-    return _Family(total / weight.shape[1], mean, (scatter + first.covariance) / total + 0.03 * first.covariance)
+    covariance = (scatter + first.covariance) / total + 0.03 * first.covariance
+    usual = (((weight / noise**2).sum() + 1 / first.noise**2) / total) ** -0.5
+    return _Family(total / weight.shape[1], mean, covariance, max(usual, LEAST_NOISE))
 
 
 def _estimate(tile: _Tile, families: list[_Family]) -> Estimate:
