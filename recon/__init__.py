@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from recon.evaluate.metrics import eval
     from recon.presets import methods
     from recon.training.demonstration import demo
+    from recon.training.normal_maps import normals
     from recon.training.run import train
     from recon.verbs import export, load
 
-__all__ = ["ReconError", "demo", "eval", "export", "load", "methods", "train"]
+__all__ = ["ReconError", "demo", "eval", "export", "load", "methods", "normals", "train"]
 
 # Imported on first use: torch and Lightning take seconds.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "export": "verbs",
     "load": "verbs",
     "methods": "presets",
+    "normals": "training.normal_maps",
     "train": "training.run",
 }
 

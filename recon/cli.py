@@ -40,6 +40,12 @@ def _parser() -> ArgumentParser:
     score.add_argument("--protocol", metavar="NAME", default="default")
     score.add_argument("--json", action="store_true", help="print one JSON object")
 
+    normals = verb("normals", "Write a capture with normals, albedo and confidence from its LED images.")
+    normals.add_argument("data", metavar="DATA")
+    normals.add_argument("--out", metavar="DIR", required=True)
+    normals.add_argument("--distance", metavar="Z", type=float, help="the object's rough depth, for one near-lit view")
+    normals.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="for the coarse reconstruction")
+
     verb("methods", "List the presets.")
     return parser
 

@@ -1,6 +1,7 @@
 """Atomic writes."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,21 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise ReconError(f"cannot write {path}: {error.strerror}. Choose another place, or make room") from error
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A folder that appears at `path` only once it is complete. Nothing may be there but an empty one."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise ReconError(f"{path} already exists and is not empty. Remove it, or give another --out")
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

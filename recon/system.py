@@ -99,6 +99,12 @@ class System(pl.LightningModule):
         for part in (self.sampler, *self.shared.values()):
             part.refresh(self.field, self.clock)
 
+    def settle(self) -> None:
+        """Ready to render after training: schedules at their ends, and caches fresh, as they are at step 0."""
+        self.clock.advance(0)
+        self.refresh()
+        self.clock.advance(self.clock.steps)
+
     def training_step(self, *_: Any) -> None:
         stage = self.prepare_step(self.global_step)
         values = self.graph(stage) if self.graph else self.optimise()

@@ -1,6 +1,6 @@
 preset:
   summary: "SuperNormal (Cao and Taketomi, CVPR 2024): normal maps, by patches and directional finite differences"
-  rank: 2
+  rank: 10
 
 rays: {count: 512, patches: true}
 sampler: {samples: 12, least_band: 2.5}

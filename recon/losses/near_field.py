@@ -71,7 +71,7 @@ class NearField(Term):
             for _ in range(3):
                 weighted = weights * predicted
                 gain = ((weighted * grey).sum(1) / (weighted * predicted).sum(1).clamp(min=1e-6)).clamp(0.2, 5)[:, None]
-                weights = precision / (1 + (gain * predicted - grey).square() * precision / self.scale**2) ** POWER
+                weights = precision / (1 + (gain * predicted - grey).square() * precision / self.scale**2).log().mul(POWER).exp()
             trust = weights * spread / (weights * spread).sum(1, keepdim=True).clamp(min=1e-12)
             target = (trust[:, None] @ observed)[:, 0].relu()
         variation = (weights * (gain * predicted - grey).square()).sum(1) / count[:, 0]

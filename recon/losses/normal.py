@@ -11,11 +11,14 @@ from recon.options import NonNegative, Positive
 
 PICTURE_DEGREES = 30
 BIAS_RATE, BIAS_PRIOR = 4.0, 0.02
+# Until the shape has settled, the bias would absorb its errors.
+BIAS_FROM = 0.35
 
 
 class Normal(Term):
     cues = ("normal",)
-    needs = ("normal", "opacity")
+    optional_cues = ("confidence",)
+    needs = ("normal", "opacity", "surface")
 
     def __init__(
         self,
@@ -24,6 +27,7 @@ class Normal(Term):
         normalise: bool = True,
         facing: NonNegative = 0.0,
         learn_bias: bool = False,
+        agreement: Positive | None = None,
     ) -> None:
         """
         Args:
@@ -32,9 +36,11 @@ class Normal(Term):
             normalise: Compare directions only, so that this term does not push silhouettes outward.
             facing: Weigh each pixel by this power of the cosine between its normal and its ray.
             learn_bias: Learn the error that the maps' estimator makes in every view alike.
+            agreement: In radians. A pixel counts half if the nearest views' maps differ from it by this much.
         """
         super().__init__()
         self.penalty, self.scale, self.normalise, self.facing = penalty, scale, normalise, facing
+        self.agreement = agreement
         self.bias = EstimatorBias() if learn_bias else None
 
     def forward(self, step: Step) -> Tensor:
@@ -44,14 +50,20 @@ class Normal(Term):
             normal, weight = nn.functional.normalize(normal, dim=1, eps=0.01), weight * step.rendering.opacity.detach()
         if self.facing:
             weight = weight * (target * batch.directions).sum(1).abs() ** self.facing
+        if "confidence" in batch.cues:
+            weight = weight * batch.cues["confidence"][:, 0]
+        trust: Tensor | float = 1.0
+        if self.agreement:
+            trust = 1 / (1 + _disagreement(step) / self.agreement**2)
         prior: Tensor | float = 0.0
         if self.bias:
             bias = self.bias(normal.detach(), batch.rotation)
+            bias = bias * step.clock.scheduled("normal bias", lambda progress: progress >= BIAS_FROM)
             normal, prior = normal + bias, BIAS_PRIOR * bias.square().sum(1)
         error = (normal - target).square().sum(1)
         if self.penalty == "robust":
             error = 2 * self.scale * ((error + self.scale**2).sqrt() - self.scale)
-        return weighted_mean(error + prior, weight)
+        return weighted_mean((error + prior) * trust, weight)
 
     def picture(self, step: Step) -> Picture:
         """Normal maps as they are stored, and the angle between them."""
@@ -62,6 +74,15 @@ class Normal(Term):
         shown = target, rendered * step.rendering.opacity[:, None]
         target, rendered = ((to_map * each[:, None]).sum(2) / 2 + 0.5 for each in shown)
         return Picture(target, rendered, degrees / PICTURE_DEGREES)
+
+
+@torch.no_grad()
+def _disagreement(step: Step) -> Float[Tensor, "rays"]:
+    """The squared difference from two nearby views' normals at the ray's point: the lesser, as one may be hidden."""
+    batch, pixels, points = step.batch, step.pixels, step.rendering.surface[:, None]
+    others = [pixels.cues["normal"][pixels.rows_at(view, points)[:, 0]] for view in pixels.neighbours[batch.view].T]
+    squared = (torch.stack(others).float() - batch.cues["normal"]).square().sum(2)
+    return squared.nan_to_num(torch.inf).amin(0).nan_to_num(posinf=0)
 
 
 class EstimatorBias(nn.Module):

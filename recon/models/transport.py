@@ -65,11 +65,14 @@ def _hemisphere(normals: Float[Tensor, "n 3"], jitter: Float[Tensor, "n 2"], cou
     """Cosine-weighted directions on a randomly shifted Fibonacci spiral."""
     steps = torch.arange(count, device=normals.device)
     share, angle = (steps + jitter[:, :1]) / count, 2 * math.pi * (steps * GOLDEN + jitter[:, 1:])
-    x, y, z = normals.T[..., None]
-    # Duff et al.'s branchless tangents.
-    sign = torch.copysign(torch.ones_like(z), z)
-    a = -1 / (sign + z)
-    first = torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x])
-    second = torch.stack([x * y * a, sign + y * y * a, -y])
+    first, second = (each[..., None] for each in tangents(normals))
     across = share.sqrt()
     return first * (across * angle.cos()) + second * (across * angle.sin()) + normals.T[..., None] * (1 - share).sqrt()
+
+
+def tangents(normals: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "3 n"], Float[Tensor, "3 n"]]:
+    """An orthonormal pair for each unit normal, with no branch (Duff et al. 2017)."""
+    x, y, z = normals.T
+    sign = torch.copysign(torch.ones_like(z), z)
+    a = -1 / (sign + z)
+    return torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x]), torch.stack([x * y * a, sign + y * y * a, -y])

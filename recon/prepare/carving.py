@@ -5,7 +5,9 @@ is as smooth as the truth. So each ray is searched for the depth at which other 
 """
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,7 +20,6 @@ from recon.data.camera import Camera
 from recon.data.hull import Hull
 from recon.data.pixels import Pixels
 from recon.data.silhouettes import project
-from recon.models.lighting import illuminate, pack
 from recon.models.start import Shape
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ TOLERANCE = 0.2
 LEAD = 0.8
 # Left for descent to remove, in cells: it shaves a surface more readily than it fills a pit.
 MARGIN = 1.0
+# Of the silhouettes. Normals that err alike in nearby views, as on metal, match far too deep.
+LEAST_COVER = 0.98
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def carve(hull: Hull, pixels: Pixels) -> Shape:
     if not {"normal", "olat"} & pixels.cues.keys():
         return hull.distance
     count = min(len(pixels.views), MOST_VIEWS)
-    maps = [_normal_map(hull, pixels, i * len(pixels.views) // count) for i in range(count)]
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        maps = list(pool.map(partial(_normal_map, hull, pixels), np.arange(count) * len(pixels.views) // count))
     nodes = lattice_points(hull.bounds.shape(CELL), CELL)
     points = nodes.reshape(-1, 3)
     outside = hull.distance(points)
@@ -66,9 +70,19 @@ def carve(hull: Hull, pixels: Pixels) -> Shape:
     free[near] = votes >= 2
     if not (hollow := free & (outside < -CELL)).any():
         return hull.distance
-    log.info("Start: carved %.1f%% of the hull", 100 * hollow.sum() / (outside < 0).sum())
+    solid = outside < 0
+    if np.mean([_cover(each, points[solid & ~free]) / _cover(each, points[solid]) for each in maps]) < LEAST_COVER:
+        log.info("Start: the hull, since stereo on these normals contradicts the masks")
+        return hull.distance
+    log.info("Start: carved %.1f%% of the hull", 100 * hollow.sum() / solid.sum())
     void = _signed_distance((free | (outside > 2 * CELL)).view(nodes.shape[:3]))
     return lambda at: torch.maximum(hull.distance(at), -interpolate(void.to(at.device), CELL, at))
+
+
+def _cover(view: _Map, points: Float[Tensor, "n 3"]) -> int:
+    """The area of the points' silhouette, in blocks of three pixels."""
+    columns, rows = (project(view.camera, points)[0] / 3).long()
+    return len((rows * view.normals.shape[2] + columns).unique())
 
 
 def _signed_distance(inside: Bool[Tensor, "x y z"]) -> Float[Tensor, "x y z"]:
@@ -124,13 +138,10 @@ def _rough_normals(
     radiance: Float[Tensor, "n lights 3"], hull: Hull, pixels: Pixels, view: int, directions: np.ndarray
 ) -> Float[Tensor, "n 3"]:
     """Photometric stereo, as if each point lay abreast of the object's centre."""
-    from recon.prepare.photometric_stereo import solve
+    from recon.prepare.single_view import at_points
 
-    centre, read_lights = pixels.cameras[view].centre, pixels.views[view].lights
+    camera, read_lights = pixels.cameras[view], pixels.views[view].lights
     assert read_lights
     lights = read_lights().moved(np.eye(3), -np.array(hull.bounds.centre), 1 / hull.bounds.scale)
-    points = torch.from_numpy(centre - (directions @ centre)[:, None] * directions).float()
-    arriving = illuminate(pack(lights)[:, None], points)
-    reflected = radiance[:, : len(lights.mu)] / (arriving.strength[..., None] * torch.from_numpy(lights.intensity).float())
-    to_light = arriving.direction.permute(1, 2, 0).contiguous().numpy()
-    return torch.from_numpy(solve(reflected.numpy(), to_light, -directions.astype(np.float32)).normal)
+    points = camera.centre - (directions @ camera.centre)[:, None] * directions
+    return torch.from_numpy(at_points(radiance[:, : len(lights.mu)].numpy(), lights, camera, points).normal)

@@ -16,10 +16,7 @@ VIEWS, LONGEST_SIDE, BORDER, RAYS_AT_ONCE = 3, 400, 8, 1 << 14
 @torch.no_grad()
 def write_pictures(system: System, folder: Path) -> None:
     """One file for each term that has a picture: a row for each of a few views, with its three panels side by side."""
-    # Caches refresh at step 0.
-    system.clock.advance(0)
-    system.refresh()
-    system.clock.advance(system.clock.steps)
+    system.settle()
     pixels, rows = system.pixels, defaultdict(list)
     count = min(VIEWS, len(pixels.shapes))
     for view in (i * len(pixels.shapes) // count for i in range(count)):

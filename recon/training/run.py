@@ -80,7 +80,7 @@ def train(
         settings, capture = plan(data, None, [stored.config, *layers], trusted=False)
     else:
         settings, capture = plan(data, method, layers)
-    device = _device(settings)
+    device = choose_device(settings)
     check_logger(settings.trainer.logger)
     log.info("Back end: %s on %s", kernels.backend(settings.general.backend, device).name, _describe(device))
     init = _read_init(Path(settings.general.init), settings, out) if settings.general.init and not stored else None
@@ -92,7 +92,7 @@ def train(
     if stored:
         _check_unchanged(stored, settings, fingerprint, data)
     else:
-        _start(system, hull, init)
+        start(system, hull, init)
         _clear(out)
     write_bytes(out / CONFIG, yaml.safe_dump(settings.to_tree(), sort_keys=False).encode())
     if stored and stored.step >= settings.trainer.max_steps:
@@ -145,7 +145,7 @@ def _names_a_class(tree: Any) -> bool:
     return (isinstance(tree, dict) and "." in str(tree.get("type", ""))) or any(map(_names_a_class, values))
 
 
-def _device(settings: Config) -> torch.device:
+def choose_device(settings: Config) -> torch.device:
     wanted = settings.trainer.accelerator
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
@@ -176,7 +176,7 @@ def _read_init(run: Path, settings: Config, out: Path) -> Checkpoint:
     return init
 
 
-def _start(system: System, hull: Hull, init: Checkpoint | None) -> None:
+def start(system: System, hull: Hull, init: Checkpoint | None) -> None:
     general = system.config.general
     if init:
         init.restore(system.field)

@@ -1,0 +1,148 @@
+"""The `normals` verb: photometric stereo for every view of a capture."""
+
+import logging
+import math
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recon.config import Data, Tree, merge, override_layers, section
+from recon.data.capture import Capture
+from recon.data.images import write_image, write_masked, write_normals
+from recon.data.readers import entry, read_capture
+from recon.data.readers.native import Native, write_cameras
+from recon.errors import ReconError
+from recon.files import atomic_folder
+from recon.models import transport
+from recon.prepare import single_view
+from recon.prepare.photometric_stereo import Estimate, solve
+from recon.system import System
+from recon.training.fit import fit
+from recon.training.plan import plan
+from recon.training.run import assemble, choose_device, start
+
+log = logging.getLogger(__name__)
+
+COARSE = {"trainer": {"max_steps": 400}, "rays": {"count": 2048}}
+BOUNCES, RAYS_AT_ONCE = 16, 1 << 13
+WRITTEN = ("normal", "albedo", "confidence")
+
+
+def normals(
+    data: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    distance: float | None = None,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+) -> dict[str, float]:
+    """Write a native capture in the new folder `out`, with normals, albedo and confidence from the LED images.
+
+    Args:
+        distance: For one view under near lights: the object's rough depth, in the lights' units.
+        overrides: For several views: settings of the coarse reconstruction that gives depth and shadows.
+
+    Returns:
+        The mean `confidence`, and `normal_error` in degrees if the capture has true normals.
+    """
+    data, out, layers = Path(data), Path(out), override_layers(overrides)
+    if distance is not None and not 0 < distance < math.inf:
+        raise ReconError(f"--distance must be above zero, not {distance}")
+    if out.resolve().is_relative_to(data.resolve()):
+        raise ReconError(f"{out} is inside {data}, which stays untouched. Give another --out")
+    chosen: Data = section(Data, reduce(merge, layers, Tree()), "data")
+    if chosen.views is not None or chosen.holdout is not None:
+        raise ReconError("data.views and data.holdout do not apply: every view gets normals. Remove them")
+    capture = read_capture(data, chosen.format, "normal_gt")
+    if "olat" not in capture.cues:
+        raise ReconError(f"normals come from LED images, but {capture.absent.get('olat', 'this layout has none')}")
+    truth = [view.cues["normal"]() for view in capture.views] if "normal" in capture.cues else None
+
+    with atomic_folder(out) as folder:
+        found = [single_view.estimate(capture.views[0], distance)] if len(capture.views) == 1 else _many(data, layers)
+        _copy(data, capture, truth, folder)
+        brightest = max(float(np.quantile(each.albedo, 0.99)) for each in found)
+        # With relative intensities, albedo has no scale of its own.
+        scale = 1 if 0.02 < brightest < 1.5 else 0.8 / max(brightest, 1e-30)
+        for view, each in zip(capture.views, found, strict=True):
+            name = f"{view.index:03}.png"
+            write_normals(folder / "normal" / name, each.normal @ view.camera.rotation.T, view.mask)
+            write_masked(folder / "albedo" / name, each.albedo * scale, view.mask)
+            write_masked(folder / "confidence" / name, each.confidence[:, None], view.mask)
+    log.info("Wrote %s", out)
+    scores = {"confidence": float(np.concatenate([each.confidence for each in found]).mean())}
+    if truth:
+        cosines = (np.concatenate(truth) * np.concatenate([each.normal for each in found])).sum(1)
+        scores["normal_error"] = float(np.nanmean(np.degrees(np.arccos(cosines.clip(-1, 1)))))
+    return scores
+
+
+def _many(data: Path, layers: Sequence[Tree]) -> list[Estimate]:
+    settings, capture = plan(data, "near-field", [COARSE, *layers])
+    if "near_field" not in settings.active_losses:
+        raise ReconError("losses.near_field gives the depth and shadows. Leave it on")
+    system, hull = assemble(settings, capture, None, device := choose_device(settings))
+    start(system, hull, None)
+    with tempfile.TemporaryDirectory() as scratch:
+        fit(system, Path(scratch), {"config": settings.to_tree()}, None)
+    system.to(device).settle()
+
+    found: list[Estimate] = []
+    with ThreadPoolExecutor(workers := torch.get_num_threads()) as pool:
+        for first in range(0, len(capture.views), workers):
+            views = range(first, min(first + workers, len(capture.views)))
+            found += pool.map(lambda arguments: solve(*arguments), [_observations(system, view) for view in views])
+            log.info("Photometric stereo: %d/%d views", len(found), len(capture.views))
+    return found
+
+
+@torch.no_grad()
+def _observations(system: System, view: int) -> list[np.ndarray]:
+    """The arguments of `solve`: each pixel's direct light alone, and NaN in cast shadows."""
+    pixels, parts = system.pixels, []
+    first, surface = pixels.starts[view], system.shared["occluder"].cache
+    for chunk in (pixels.rows[first : pixels.starts[view + 1]].nonzero()[:, 0] + first).split(RAYS_AT_ONCE):
+        batch = pixels.batch(chunk)
+        rendering = system.observe(batch).rendering
+        points, normal = rendering.surface, torch.nn.functional.normalize(system.field(rendering.surface)[1], dim=1)
+        arriving, intensity = system.shared["lights"](batch.view, points)
+        albedo, jitter = system.shared["material"](points).albedo, system.clock.uniform("bounces", RAYS_AT_ONCE, 2)
+        bounced = transport.bounced(surface, pixels, batch.view, points, normal, albedo, jitter[: len(chunk)], BOUNCES)
+        pairs = torch.arange(arriving.distance.numel(), device=chunk.device)
+        lit = batch.valid["olat"] & ~transport.shadowed(surface, points, normal, arriving, pairs)
+        reflected = (batch.cues["olat"] - albedo[:, None] * bounced) / (arriving.strength[..., None] * intensity)
+        part: list[Tensor] = [reflected.where(lit[..., None], torch.nan), arriving.direction.permute(1, 2, 0), -batch.directions]
+        parts.append([each.cpu().numpy() for each in part])
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+def _copy(data: Path, capture: Capture, truth: list[np.ndarray] | None, folder: Path) -> None:
+    """All of a native capture but what is being replaced; of any other, the cameras, masks and true normals."""
+    if Native().recognises(data):
+        replaced = {entry(data, name).name for name in WRITTEN}
+
+        def copy(source: Path, target: Path) -> None:
+            # Not copytree, which would pass on a read-only source's permissions.
+            if source.is_dir():
+                target.mkdir(exist_ok=True)
+                for child in source.iterdir():
+                    if source != data or child.name not in replaced:
+                        copy(child, target / child.name)
+            else:
+                shutil.copyfile(source, target)
+
+        copy(data, folder)
+        return
+    write_cameras(folder, {view.index: view.camera for view in capture.views})
+    for i, view in enumerate(capture.views):
+        write_image(folder / f"mask/{view.index:03}.png", view.mask.astype(np.uint8) * 255)
+        if truth:
+            write_normals(folder / f"normal_gt/{view.index:03}.png", truth[i] @ view.camera.rotation.T, view.mask)
