@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from recon import config, plugins
+from recon import plugins
+from recon.config import Config, Tree
 from recon.data.bounds import Bounds
 from recon.errors import ReconError
 from recon.files import atomic
@@ -20,7 +21,7 @@ FORMAT = 1
 NAME = "last.ckpt"
 
 
-def header(settings: config.Config, bounds: Bounds, fingerprint: str) -> dict[str, Any]:
+def header(settings: Config, bounds: Bounds, fingerprint: str) -> dict[str, Any]:
     return {"format": FORMAT, "config": settings.to_tree(), "bounds": asdict(bounds), "fingerprint": fingerprint}
 
 
@@ -28,7 +29,7 @@ def header(settings: config.Config, bounds: Bounds, fingerprint: str) -> dict[st
 class Checkpoint:
     path: Path
     step: int
-    config: config.Tree
+    config: Tree
     """Resolved, but not trusted."""
     bounds: Bounds
     fingerprint: str
@@ -47,7 +48,7 @@ class Checkpoint:
         self.restore(field)
         return field
 
-    def rewrite(self, settings: config.Config) -> None:
+    def rewrite(self, settings: Config) -> None:
         """Store other settings with the same state."""
         content = torch.load(self.path, map_location="cpu", weights_only=True)
         with atomic(self.path) as file:

@@ -205,7 +205,9 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         return Loss(name, cls, validate(cls, options, f"{key}.", ["type", *asdict(weighting)]), weighting)
 
     def named_parts(base: type, key: str, implied: Sequence[str] = ()) -> dict[str, Any]:
-        entries = {name: {} for name in implied if name in plugins.built_in(base)} | _mapping(tree.get(key, {}), key)
+        entries: Tree = {name: {} for name in implied if name in plugins.built_in(base)} | _mapping(
+            tree.get(key, {}), key
+        )
         if unusable := [name for name in entries if not str(name).replace("-", "_").isidentifier()]:
             raise ReconError(f"{key}.{unusable[0]}: use letters, digits, - and _ in a name")
         return {
@@ -221,7 +223,9 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         sampler=part(Sampler, "sampler", tree.get("sampler", {}), "narrow_band"),
         renderer=validate(Renderer, _mapping(tree.get("renderer", {}), "renderer"), "renderer."),
         losses=losses,
-        components=named_parts(Component, "components", [name for loss in losses.values() if loss for name in loss.cls.components]),
+        components=named_parts(
+            Component, "components", [name for loss in losses.values() if loss for name in loss.cls.components]
+        ),
         optimizer=section(Optimizer, tree, "optimizer"),
         trainer=section(Trainer, tree, "trainer"),
         mesh=section(Mesh, tree, "mesh"),

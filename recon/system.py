@@ -22,9 +22,7 @@ from recon.models.renderer import Renderer
 class System(pl.LightningModule):
     failed_at: Tensor
 
-    def __init__(
-        self, config: Config, bounds: Bounds, pixels: Pixels, device: torch.device
-    ) -> None:
+    def __init__(self, config: Config, bounds: Bounds, pixels: Pixels, device: torch.device) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.config, self.pixels = config, pixels
@@ -67,7 +65,12 @@ class System(pl.LightningModule):
 
     def observe(self, batch: Batch) -> Step:
         return Step(
-            batch, self.renderer(self.field, self.sampler, batch, self.clock), self.field, self.shared, self.clock, self.pixels
+            batch,
+            self.renderer(self.field, self.sampler, batch, self.clock),
+            self.field,
+            self.shared,
+            self.clock,
+            self.pixels,
         )
 
     def optimise(self) -> Float[Tensor, "2 terms"]:

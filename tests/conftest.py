@@ -8,7 +8,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-from tests import scenes
+from tests import leds, scenes
 
 
 def pytest_runtest_setup(item):
@@ -26,6 +26,14 @@ def dented(tmp_path_factory):
 def capture(dented, tmp_path):
     """A copy that they may."""
     return shutil.copytree(dented, tmp_path / "capture")
+
+
+@pytest.fixture(scope="session")
+def lit(tmp_path_factory):
+    """The same shape with every cue, not to be changed either."""
+    folder = leds.write(tmp_path_factory.mktemp("lit"), scenes.dented_ball, leds.rig())
+    (folder / "normal_gt").rename(folder / "normal")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,11 @@ def dented_ball(points):
     return np.maximum(ball(points), -ball(points - [1.35, 0, 0], 0.7))
 
 
+def bowl(points):
+    """Open toward +z."""
+    return np.maximum(np.abs(ball(points - [0, 0, 0.3], 0.8)) - 0.1, points[..., 2] - 0.2)
+
+
 def ring(points):
     x, y, z = np.moveaxis(points, -1, 0)
     return np.hypot(np.hypot(y, z) - 0.6, x) - 0.25
@@ -27,11 +32,11 @@ def snowman(points):
     return np.minimum(ball(points - [0, 0, -0.25], 0.6), ball(points - [0, 0, 0.55], 0.35))
 
 
-def cameras(count=12, side=64):
+def cameras(count=12, side=64, elevations=(0.45, -0.45, 0.05)):
     """(K, R, centre) of rolled cameras with off-centre principal points."""
     intrinsics = np.array([[2.6 * side, 0, side / 2 + 1.3], [0, 2.65 * side, side / 2 - 2.1], [0, 0, 1]])
     for i in range(count):
-        azimuth, elevation = 2 * np.pi * i / count, (0.45, -0.45, 0.05)[i % 3]
+        azimuth, elevation = 2 * np.pi * i / count, elevations[i % len(elevations)]
         back = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
         right = np.array([-np.sin(azimuth), np.cos(azimuth), 0])
         roll = Rotation.from_rotvec([0, 0, 0.3 * i]).as_matrix()
@@ -55,11 +60,11 @@ def trace(shape, intrinsics, rotation, centre, side):
     return shape(points) < 1e-3, points, gradient(shape, points)
 
 
-def write(folder, shape, count=12, side=64, scale=1.0, shift=(0, 0, 0)):
+def write(folder, shape, count=12, side=64, scale=1.0, shift=(0, 0, 0), **rig):
     matrices = {}
     for name in ("mask", "normal"):
         (folder / name).mkdir(parents=True)
-    for i, (intrinsics, rotation, centre) in enumerate(cameras(count, side)):
+    for i, (intrinsics, rotation, centre) in enumerate(cameras(count, side, **rig)):
         mask, _, normals = trace(shape, intrinsics, rotation, centre, side)
         coded = (normals @ rotation.T * [1, -1, -1] + 1) / 2 * mask[..., None]
         cv2.imwrite(str(folder / f"mask/{i:03}.png"), mask.astype(np.uint8) * 255)

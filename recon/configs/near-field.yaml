@@ -4,6 +4,6 @@ preset:
 
 start: stereo
 losses:
-  near_field: {weight: 30.0}
+  near_field: {weight: 60.0}
   mask: {weight: 1.7, learn_offset: true}
   eikonal: {weight: 0.2}

@@ -1,5 +1,5 @@
 preset:
-  summary: "NPLMV-PS (Logothetis et al., WACV 2025): normal maps, and LED images with cast shadows"
+  summary: "NPLMV-PS (Logothetis et al.): normal maps, and LED images with cast shadows"
   rank: 13
 
 components:

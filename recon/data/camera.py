@@ -28,7 +28,9 @@ class Camera:
     def far_away(cls, shape: tuple[int, ...]) -> "Camera":
         """Nearly orthographic, for a single view that has no calibration."""
         (height, width), focal = shape, 20.0 * max(shape)
-        return cls(np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]), np.eye(3), np.zeros(3))
+        return cls(
+            np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]), np.eye(3), np.zeros(3)
+        )
 
     @property
     def projection(self) -> Float[ndarray, "3 4"]:

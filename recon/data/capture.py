@@ -24,7 +24,7 @@ class View:
     """Nothing is read until a loader is called.
 
     `normal`: unit, in the world's frame. `albedo` and `image`: linear RGB. `confidence`: in the normal, from 0 to 1.
-    `depth`: camera z, and the number of the continuous region. `olat`: linear RGB under each light, [pixels, lights, 3].
+    `depth`: camera z, and the number of the continuous region. `olat`: linear RGB, as [pixels, lights, 3].
     """
     lights: Callable[[], Lights] | None = None
     """Those of the `olat` cue, in the world's frame."""

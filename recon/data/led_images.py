@@ -1,6 +1,7 @@
 """From the frames taken under each light to linear radiance under a mask."""
 
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 import cv2
@@ -33,7 +34,7 @@ def read_frames(
     """
 
     def average(paths: Sequence[Path]) -> ndarray:
-        return sum((_linear(path, sensor, mask, mask_path) for path in paths), np.float32(0)) / len(paths)
+        return reduce(np.add, (_linear(path, sensor, mask, mask_path) for path in paths)) / len(paths)
 
     room = average(ambient) if ambient else 0
     radiance = np.empty((int(mask.sum()), len(frames), 3), np.float32)
@@ -44,7 +45,7 @@ def read_frames(
     peaks = np.quantile(sample, 0.99, axis=0, method="lower") / lights.intensity.mean(1)
     usual = np.median(peaks[np.isfinite(peaks)]) if np.isfinite(peaks).any() else 0
     # A light that faces the camera from behind the object may well leave it dark.
-    for light in np.flatnonzero((peaks <= BLACK_SHARE * usual) & (lights.axis @ forward > -0.5)):
+    for light in np.flatnonzero((peaks <= BLACK_SHARE * usual) & (lights.axis @ forward > -0.5)).tolist():
         if np.nanmax(radiance[:, light], initial=0) <= 5 * BLACK_SHARE * usual * lights.intensity[light].mean():
             raise ReconError(f"{frames[light][0]} is black under the mask: light {light} was off. Take it again")
     return radiance
@@ -73,4 +74,6 @@ def demosaic(raw: Float[ndarray, "height width"], pattern: str) -> Float[ndarray
         planes["RGB".index(colour)][block] = raw[block]
     tent = np.outer([1, 2, 1], [1, 2, 1]) / 4
     cross = np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]]) / 4
-    return np.dstack([cv2.filter2D(plane, -1, kernel) for plane, kernel in zip(planes, (tent, cross, tent), strict=True)])
+    return np.dstack(
+        [cv2.filter2D(plane, -1, kernel) for plane, kernel in zip(planes, (tent, cross, tent), strict=True)]
+    )

@@ -62,7 +62,9 @@ class LightsFile:
             raise ReconError(f"cannot read {path}: {error.strerror}. LED images need their lights") from error
         except (ValueError, RecursionError) as error:
             raise ReconError(f"{path} is not valid JSON: {error}") from error
-        self.tree = self._fields(tree, "", ("format", "frame", "lights", "views", "bayer", "black_level", "white_level"))
+        self.tree = self._fields(
+            tree, "", ("format", "frame", "lights", "views", "bayer", "black_level", "white_level")
+        )
         if self.tree.get("format", FORMAT) != FORMAT:
             raise ReconError(f"{path} has format {self.tree['format']}, and recon reads {FORMAT}. Upgrade recon")
         self.on_camera = self._choice("frame", ("camera", "world")) == "camera"

@@ -61,7 +61,9 @@ class Pixels:
         self.heights = tensor([height for height, _ in self.shapes], torch.int64)
         self.projections = tensor([camera.projection for camera in cameras], torch.float32)
         axes = np.array([camera.rotation[2] for camera in cameras])
-        self.neighbours = tensor(np.argsort(2 * np.eye(len(axes)) - axes @ axes.T)[:, : min(len(axes) - 1, 2)], torch.int64)
+        self.neighbours = tensor(
+            np.argsort(2 * np.eye(len(axes)) - axes @ axes.T)[:, : min(len(axes) - 1, 2)], torch.int64
+        )
         """For each view, the two that look most nearly the same way."""
         frames = [np.r_[camera.unprojection.T, camera.rotation, camera.centre[None]] for camera in cameras]
         self.frames = tensor(frames, torch.float32)

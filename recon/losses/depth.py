@@ -7,7 +7,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from recon.losses import Picture, Step, Term, weighted_mean
-from recon.options import Positive
+from recon.models.agreement import agreement
+from recon.options import NonNegative, Positive
 
 # Regions come numbered by size, and those past this count are too small to fit a scale to.
 REGIONS = 16
@@ -16,22 +17,33 @@ PICTURE_PIXELS = 4
 
 class Depth(Term):
     cues = ("depth",)
-    needs = ("depth", "opacity")
+    optional_cues = ("normal",)
+    needs = ("depth", "opacity", "surface")
 
-    def __init__(self, scale: Literal["region", "view", "none"] = "region", reach: Positive | None = None) -> None:
+    def __init__(
+        self,
+        scale: Literal["region", "view", "none"] = "region",
+        tolerance: NonNegative = 0.0,
+        agreement: Positive | None = None,
+    ) -> None:
         """
         Args:
             scale: What gets a least-squares scale of its own: each continuous region, each view as in EvalMVX, or
                 nothing, for metric maps.
-            reach: In pixel footprints. Past it the pull fades, as befits a map that has missed a discontinuity.
+            tolerance: Errors up to this many pixel footprints are free, as befits maps that are no better.
+            agreement: In radians, for integrated maps: the term fades if nearby views' normals differ by this much.
         """
         super().__init__()
-        self.scale, self.reach = scale, reach
+        self.scale, self.tolerance, self.agreement = scale, tolerance, agreement
 
     def forward(self, step: Step) -> Tensor:
         rendered, target, weight = self._depths(step)
         error = (rendered - target).abs() / step.field.bounds.footprint
-        return weighted_mean(self.reach * (error / self.reach).log1p() if self.reach else error, weight)
+        loss = weighted_mean((error - self.tolerance).relu(), weight)
+        if self.agreement and "normal" in step.batch.cues:
+            # Integration spreads a wrong normal over its whole map, so the pixels share one verdict.
+            loss = loss * weighted_mean(agreement(step.rendering, step.pixels, self.agreement), weight) ** 4
+        return loss
 
     def _depths(self, step: Step) -> tuple[Float[Tensor, "rays"], Float[Tensor, "rays"], Float[Tensor, "rays"]]:
         """Rendered and target camera z, and weights."""
@@ -47,12 +59,8 @@ class Depth(Term):
         def total(values: Tensor) -> Tensor:
             return _totals(values.double(), group, len(step.pixels.views) * REGIONS)
 
-        fit = weight
-        for _ in range(4 if self.reach else 1):
-            factor = total(fit * target * rendered.detach()) / total(fit * target * target).clamp(min=1e-30)
-            scaled = (target * factor).float()
-            fit = weight / ((rendered.detach() - scaled).abs() + step.field.bounds.footprint * (self.reach or 1))
-        return rendered, scaled, weight
+        factor = total(weight * target * rendered.detach()) / total(weight * target * target).clamp(min=1e-30)
+        return rendered, (target * factor).float(), weight
 
     def picture(self, step: Step) -> Picture:
         """Near is bright."""

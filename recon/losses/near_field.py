@@ -42,10 +42,10 @@ class NearField(Term):
     def __init__(
         self,
         specular: bool = True,
-        shadows: Fraction = 0.15,
+        shadows: Fraction = 0.25,
         bounces: Natural = 8,
         scale: Positive = 0.03,
-        brightness: NonNegative = 0.1,
+        brightness: NonNegative = 0.3,
     ) -> None:
         """
         Args:
@@ -71,7 +71,10 @@ class NearField(Term):
             for _ in range(3):
                 weighted = weights * predicted
                 gain = ((weighted * grey).sum(1) / (weighted * predicted).sum(1).clamp(min=1e-6)).clamp(0.2, 5)[:, None]
-                weights = precision / (1 + (gain * predicted - grey).square() * precision / self.scale**2).log().mul(POWER).exp()
+                weights = (
+                    precision
+                    / (1 + (gain * predicted - grey).square() * precision / self.scale**2).log().mul(POWER).exp()
+                )
             trust = weights * spread / (weights * spread).sum(1, keepdim=True).clamp(min=1e-12)
             target = (trust[:, None] @ observed)[:, 0].relu()
         variation = (weights * (gain * predicted - grey).square()).sum(1) / count[:, 0]
@@ -105,7 +108,11 @@ class NearField(Term):
             leaving = brdf.transmitted((normal * batch.directions).sum(1).abs(), coating).detach()
             bounced = gathered * to_white * (leaving * BOUNCE)[:, None, None]
         specular = specular * lit * self.specular
-        return observed, Shading(diffuse * lit, specular * (1 - fresnel), specular * fresnel, bounced, albedo, tint), 1 / unit
+        return (
+            observed,
+            Shading(diffuse * lit, specular * (1 - fresnel), specular * fresnel, bounced, albedo, tint),
+            1 / unit,
+        )
 
     def picture(self, step: Step) -> Picture:
         """Under the first light."""

@@ -7,12 +7,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from recon.losses import Picture, Step, Term, weighted_mean
+from recon.models.agreement import agreement
+from recon.models.clock import Clock
 from recon.options import NonNegative, Positive
 
 PICTURE_DEGREES = 30
 BIAS_RATE, BIAS_PRIOR = 4.0, 0.02
-# Until the shape has settled, the bias would absorb its errors.
-BIAS_FROM = 0.35
+BIAS_FROM, EXACT_DEGREES, NOISY_DEGREES = 0.15, 1.2, 2.2
 
 
 class Normal(Term):
@@ -52,15 +53,14 @@ class Normal(Term):
             weight = weight * (target * batch.directions).sum(1).abs() ** self.facing
         if "confidence" in batch.cues:
             weight = weight * batch.cues["confidence"][:, 0]
-        trust: Tensor | float = 1.0
-        if self.agreement:
-            trust = 1 / (1 + _disagreement(step) / self.agreement**2)
+        trust = agreement(step.rendering, step.pixels, self.agreement) if self.agreement else 1
         prior: Tensor | float = 0.0
         if self.bias:
-            bias = self.bias(normal.detach(), batch.rotation)
-            bias = bias * step.clock.scheduled("normal bias", lambda progress: progress >= BIAS_FROM)
+            bias = self.bias(normal.detach(), batch.rotation) * self.bias.share(step.clock)
             normal, prior = normal + bias, BIAS_PRIOR * bias.square().sum(1)
         error = (normal - target).square().sum(1)
+        if self.bias:
+            self.bias.observe(error, weight)
         if self.penalty == "robust":
             error = 2 * self.scale * ((error + self.scale**2).sqrt() - self.scale)
         return weighted_mean((error + prior) * trust, weight)
@@ -76,15 +76,6 @@ class Normal(Term):
         return Picture(target, rendered, degrees / PICTURE_DEGREES)
 
 
-@torch.no_grad()
-def _disagreement(step: Step) -> Float[Tensor, "rays"]:
-    """The squared difference from two nearby views' normals at the ray's point: the lesser, as one may be hidden."""
-    batch, pixels, points = step.batch, step.pixels, step.rendering.surface[:, None]
-    others = [pixels.cues["normal"][pixels.rows_at(view, points)[:, 0]] for view in pixels.neighbours[batch.view].T]
-    squared = (torch.stack(others).float() - batch.cues["normal"]).square().sum(2)
-    return squared.nan_to_num(torch.inf).amin(0).nan_to_num(posinf=0)
-
-
 class EstimatorBias(nn.Module):
     """What photometric stereo adds to a true normal, as a quadratic in that normal's camera coordinates.
 
@@ -92,9 +83,20 @@ class EstimatorBias(nn.Module):
     from shape. The bias is added to the prediction: taken from the target, it could also shrink the noise.
     """
 
+    log_error: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.coefficients = nn.Parameter(torch.zeros(3, 12))
+        self.register_buffer("log_error", torch.tensor(-5.0))
+
+    def observe(self, squared_error: Float[Tensor, "n"], weight: Float[Tensor, "n"]) -> None:
+        self.log_error.lerp_(weighted_mean((squared_error.detach() + 1e-8).log(), weight), 0.05)
+
+    def share(self, clock: Clock) -> Float[Tensor, ""]:
+        """Zero early on, and for maps that fit closely: there the bias would only absorb errors of shape."""
+        noisy = ((self.log_error / 2).exp().rad2deg() - EXACT_DEGREES) / (NOISY_DEGREES - EXACT_DEGREES)
+        return noisy.clamp(0, 1) * clock.scheduled("normal bias", lambda progress: progress >= BIAS_FROM)
 
     def forward(self, normal: Float[Tensor, "n 3"], rotation: Float[Tensor, "n 3 3"]) -> Float[Tensor, "n 3"]:
         rotation = rotation.permute(1, 2, 0).contiguous()

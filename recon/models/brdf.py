@@ -31,4 +31,8 @@ def lobes(
     spread = torch.addcmul(torch.ones_like(squared), n_h * n_h, squared - 1)
     masking = [each + torch.addcmul(squared, 1 - squared, each * each).sqrt() for each in (n_l, n_v)]
     specular = (squared / math.pi / masking[1]) * n_l / (spread * spread * masking[0])
-    return n_l * transmitted(n_l, coating) * (transmitted(n_v, coating) / math.pi), specular, (1 - l_h).square().square() * (1 - l_h)
+    return (
+        n_l * transmitted(n_l, coating) * (transmitted(n_v, coating) / math.pi),
+        specular,
+        (1 - l_h).square().square() * (1 - l_h),
+    )

@@ -75,4 +75,6 @@ def tangents(normals: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "3 n"], Float
     x, y, z = normals.T
     sign = torch.copysign(torch.ones_like(z), z)
     a = -1 / (sign + z)
-    return torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x]), torch.stack([x * y * a, sign + y * y * a, -y])
+    return torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x]), torch.stack(
+        [x * y * a, sign + y * y * a, -y]
+    )

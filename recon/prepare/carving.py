@@ -116,7 +116,9 @@ def _search(reference: _Map, maps: list[_Map], hull: Hull) -> Float[Tensor, "hei
 
     found = torch.zeros(thinned.shape[1:])
     found[rows, columns] = depths[where] * (best > at_hull + LEAD)
-    return found.repeat_interleave(3, 0).repeat_interleave(3, 1)[: reference.normals.shape[1], : reference.normals.shape[2]]
+    return found.repeat_interleave(3, 0).repeat_interleave(3, 1)[
+        : reference.normals.shape[1], : reference.normals.shape[2]
+    ]
 
 
 def _normal_map(hull: Hull, pixels: Pixels, view: int) -> _Map:
@@ -124,7 +126,9 @@ def _normal_map(hull: Hull, pixels: Pixels, view: int) -> _Map:
     rows = pixels.rows[pixels.starts[view] : pixels.starts[view + 1]].view(pixels.shapes[view])[::stride, ::stride]
     # An empty border for points beyond the frame to land on, and whole blocks of three.
     rows = torch.nn.functional.pad(rows, (3, 3 + -rows.shape[1] % 3, 3, 3 + -rows.shape[0] % 3))
-    camera = replace(camera, intrinsics=np.array([[1 / stride, 0, 3], [0, 1 / stride, 3], [0, 0, 1]]) @ camera.intrinsics)
+    camera = replace(
+        camera, intrinsics=np.array([[1 / stride, 0, 3], [0, 1 / stride, 3], [0, 0, 1]]) @ camera.intrinsics
+    )
     used = rows.cpu() > 0
     values = pixels.cues["normal" if "normal" in pixels.cues else "olat"][rows[rows > 0]].cpu().float()
     if "normal" not in pixels.cues:

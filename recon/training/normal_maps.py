@@ -119,7 +119,11 @@ def _observations(system: System, view: int) -> list[np.ndarray]:
         pairs = torch.arange(arriving.distance.numel(), device=chunk.device)
         lit = batch.valid["olat"] & ~transport.shadowed(surface, points, normal, arriving, pairs)
         reflected = (batch.cues["olat"] - albedo[:, None] * bounced) / (arriving.strength[..., None] * intensity)
-        part: list[Tensor] = [reflected.where(lit[..., None], torch.nan), arriving.direction.permute(1, 2, 0), -batch.directions]
+        part: list[Tensor] = [
+            reflected.where(lit[..., None], torch.nan),
+            arriving.direction.permute(1, 2, 0),
+            -batch.directions,
+        ]
         parts.append([each.cpu().numpy() for each in part])
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 

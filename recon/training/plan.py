@@ -49,7 +49,9 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
         except MissingCueError as error:
             failures.append(error)
         else:
-            log.info("Method: %s, the best for this capture's cues (%s)", name, ", ".join(sorted(capture.cues - {"depth"})))
+            log.info(
+                "Method: %s, the best for this capture's cues (%s)", name, ", ".join(sorted(capture.cues - {"depth"}))
+            )
             return config, capture
     raise failures[-1]
 

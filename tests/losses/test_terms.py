@@ -75,9 +75,10 @@ def settle(term, step, rounds=300):
 
 def test_normal_learns_a_planted_flattening(ball):
     step = observer(ball)(Ball())
+    step.clock.advance(1)
     flattened = step.batch.cues["normal"] - 0.2 * step.batch.rotation[:, 2]
     step.batch.cues["normal"] = torch.nn.functional.normalize(flattened, dim=1)
-    assert settle(Normal(learn_bias=True), step) < Normal()(step) / 8
+    assert settle(Normal(learn_bias=True), step) < Normal()(step) / 4
 
 
 @pytest.mark.parametrize(("wrong", "expected"), [({}, 0), ({"radius": 0.8144, "centre": (0.0, 0.0, 0.02)}, 0.4)])

@@ -1,7 +1,6 @@
 """Parts that another package might define."""
 
 import os
-import signal
 
 import torch
 

@@ -41,11 +41,11 @@ class Recording(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(("method", "overrides"), CASES)
-def test_replaying_a_recorded_step_equals_running_it(dented, method, overrides):
+def test_replaying_a_recorded_step_equals_running_it(lit, method, overrides):
     settings = ["backend=pytorch", "rays.count=32", "field.levels=2", "trainer.max_steps=8", *overrides]
     results = []
     for replayed in (False, True):
-        system, _ = assemble(*plan(dented, method, override_layers(settings)), None, torch.device("cpu"))
+        system, _ = assemble(*plan(lit, method, override_layers(settings)), None, torch.device("cpu"))
         system.configure_optimizers()
         recording = Recording()
         for step in range(6):
@@ -64,8 +64,8 @@ def test_replaying_a_recorded_step_equals_running_it(dented, method, overrides):
 @pytest.mark.gpu
 @pytest.mark.parametrize("graph", [True, False])
 @pytest.mark.parametrize(("method", "overrides"), CASES)
-def test_training_on_a_gpu(dented, tmp_path, method, overrides, graph):
+def test_training_on_a_gpu(lit, tmp_path, method, overrides, graph):
     settings = scenes.quick(250, "trainer.accelerator=gpu", f"trainer.cuda_graph={graph}", *overrides)
-    result = recon.train(dented, tmp_path, method=method, overrides=settings)
+    result = recon.train(lit, tmp_path, method=method, overrides=settings)
     assert np.abs(scenes.dented_ball(trimesh.load_mesh(result.mesh).vertices)).mean() < 0.009
     assert recon.export(tmp_path, tmp_path / "again.ply").read_bytes() == result.mesh.read_bytes()

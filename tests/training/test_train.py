@@ -66,16 +66,21 @@ def test_moving_and_scaling_a_scene_does_the_same_to_its_mesh(trained, tmp_path)
 
 
 @pytest.mark.parametrize("method", recon.methods())
-def test_twenty_steps_of_any_preset_give_a_mesh(dented, tmp_path, method):
-    assert error(recon.train(dented, tmp_path, method=method, overrides=quick(20)).mesh) < PIXEL
+def test_twenty_steps_of_any_preset_give_a_mesh(lit, tmp_path, method):
+    assert error(recon.train(lit, tmp_path, method=method, overrides=quick(20)).mesh) < PIXEL
 
 
 @pytest.mark.parametrize(
     ("method", "overrides"),
-    [("supernormal", ["rays.count=128"]), ("mvps", ["sampler.type=whole_ray", "start=sphere"])],
+    [
+        ("supernormal", ["rays.count=128"]),
+        ("mvps", ["sampler.type=whole_ray", "start=sphere"]),
+        ("rnb-neus", []),
+        ("nplmv-ps", []),
+    ],
 )
-def test_other_routes_reach_the_surface(dented, tmp_path, method, overrides):
-    assert error(recon.train(dented, tmp_path, method=method, overrides=quick(250, *overrides)).mesh) < PIXEL / 4
+def test_other_routes_reach_the_surface(lit, tmp_path, method, overrides):
+    assert error(recon.train(lit, tmp_path, method=method, overrides=quick(250, *overrides)).mesh) < PIXEL / 4
 
 
 def test_the_pytorch_back_end_follows_the_fused_one(trained, dented, tmp_path, caplog):

@@ -50,8 +50,8 @@ def _lines(path: Path) -> list[str]:
 
 def _table(path: Path, count: int) -> ndarray:
     """Three numbers for each light, under any title."""
-    lines, rows = _lines(path), []
-    for number, line in enumerate(lines):
+    rows: list[list[float]] = []
+    for number, line in enumerate(_lines(path)):
         try:
             row = [float(text) for text in re.split(r"[\s,;]+", line.strip(",;"))]
         except ValueError:

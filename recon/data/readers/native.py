@@ -88,7 +88,9 @@ class _Leds:
         return lights
 
     def read(self, view: int, place: Path, mask: ndarray, mask_path: Path) -> ndarray:
-        lights, frames, ambient = self.lights(view), defaultdict(list), []
+        lights = self.lights(view)
+        frames: dict[int, list[Path]] = defaultdict(list)
+        ambient: list[Path] = []
         for path in sorted(place.iterdir()):
             name = path.stem.split("_")[0].lower()
             if path.suffix.lower() in SUFFIXES and (name == "ambient" or name.isdecimal()):
