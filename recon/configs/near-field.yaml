@@ -3,6 +3,8 @@ preset:
   rank: 0
 
 start: stereo
+rays: {count: 2048}
+trainer: {max_steps: 1400}
 losses:
   near_field: {weight: 60.0}
   mask: {weight: 1.7, learn_offset: true}

@@ -69,7 +69,7 @@ def visual_hull(views: Sequence[View], bounds: Bounds | None = None) -> Hull:
             distrusted[i], edges[i], changed = faults, edge_distance(view.mask | faults), True
     strict = carve(box, HULL_CELLS, 0)[0] if changed else hulls[0]
     own = _enclose(views, box, strict, spacing)
-    if bounds and not (math.dist(own.centre, bounds.centre) < 0.3 * own.scale and own.scale < 1.3 * bounds.scale):
+    if bounds and not (math.dist(own.centre, bounds.centre) < 0.6 * own.scale and 0.4 < own.scale / bounds.scale < 2.5):
         raise ReconError("the earlier run has another place or size than this capture. Start afresh, without init")
     return Hull(bounds or own, edges, distrusted, strict, box)
 

@@ -15,7 +15,8 @@ from recon.errors import ReconError
 
 # Sensors bend before they clip.
 SATURATED = 0.99
-# A frame is black if its brightest parts have less than this share of the usual frame's.
+MOST_SATURATED = 0.9
+# A frame is dim if its brightest parts have less than this share of white, or of the brightest frame's.
 BLACK_SHARE = 0.02
 
 
@@ -41,20 +42,36 @@ def read_frames(
     for light, paths in enumerate(frames):
         radiance[:, light] = average(paths) - room
 
-    sample = np.nan_to_num(radiance[:: max(len(radiance) // 4096, 1)], nan=np.inf).max(2)
-    peaks = np.quantile(sample, 0.99, axis=0, method="lower") / lights.intensity.mean(1)
-    usual = np.median(peaks[np.isfinite(peaks)]) if np.isfinite(peaks).any() else 0
-    # A light that faces the camera from behind the object may well leave it dark.
-    for light in np.flatnonzero((peaks <= BLACK_SHARE * usual) & (lights.axis @ forward > -0.5)).tolist():
-        if np.nanmax(radiance[:, light], initial=0) <= 5 * BLACK_SHARE * usual * lights.intensity[light].mean():
-            raise ReconError(f"{frames[light][0]} is black under the mask: light {light} was off. Take it again")
+    if np.isnan(radiance[::7]).mean() > MOST_SATURATED:
+        raise ReconError(
+            f"the images in {frames[0][0].parent} are saturated. Check white_level, in the files' own values"
+        )
+    # A light that stays in place may be behind the object, and rightly leave it dark.
+    may_be_behind = (lights.axis @ forward < -0.5) | (
+        (lights.near[:, 0] > 0) & (lights.mu == 0) & (not lights.on_camera)
+    )
+    is_float = read_sized(frames[0][0], mask, mask_path).dtype.kind == "f"
+    if black := np.flatnonzero(_black(radiance, white=0 if is_float else 1) & ~may_be_behind).tolist():
+        raise ReconError(f"{frames[black[0]][0]} is black under the mask: light {black[0]} was off. Take it again")
     return radiance
+
+
+def _black(radiance: Float[ndarray, "pixels lights 3"], white: float) -> Bool[ndarray, "lights"]:
+    """Frames that are dim, and whose pixels are no more alike nearby than far apart: noise alone."""
+    stride = max(len(radiance) // 4096, 1)
+    here, nearby = (np.nan_to_num(each[::stride].mean(2, dtype=float)) for each in (radiance[:-3], radiance[3:]))
+    if not len(here):
+        return np.zeros(radiance.shape[1], bool)
+    peaks = np.quantile(here, 0.99, axis=0)
+    return (peaks <= BLACK_SHARE * max(peaks.max(), white)) & ((here - nearby).var(0) >= 1.4 * here.var(0))
 
 
 def _linear(path: Path, sensor: Sensor, mask: ndarray, mask_path: Path) -> Float[ndarray, "pixels channels"]:
     image = read_sized(path, mask, mask_path)
     is_float = image.dtype.kind == "f"
     white = sensor.white_level or (np.inf if is_float else np.iinfo(image.dtype).max)
+    if sensor.black_level >= white:
+        raise ReconError(f"black_level in lights.json is not below white, which is {white:g} in {path}. Lower it")
     if sensor.bayer:
         if image.shape[2] != 1:
             raise ReconError(f"{path} is in colour, but lights.json says that it is raw. Remove bayer there")

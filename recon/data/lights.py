@@ -90,6 +90,12 @@ class LightsFile:
             raise ReconError(f"{self.path}: {where} has {len(entries)} lights. Give {MIN_LIGHTS} to {MAX_LIGHTS}")
         rows = [self._light(entry, f"{where}[{i}].") for i, entry in enumerate(entries)]
         position, axis, mu, intensity = map(np.array, zip(*rows, strict=True))
+        spread = position / np.abs(position).max(1, keepdims=True)
+        if np.linalg.matrix_rank(spread / np.abs(spread).max(0).clip(min=1e-6), rtol=1e-4) < 3:
+            raise ReconError(f"{self.path}: {where} lie in one line, which cannot fix a normal. Add one off that line")
+        aimed = (position[:, 3] == 0) | (mu > 0)
+        if self.on_camera and aimed.all() and (axis[:, 2] < 0).all():
+            raise ReconError(f"{self.path}: every direction in {where} faces the camera. Negate them: z is forward")
         lights = Lights(position, axis, mu, intensity, first + np.arange(len(rows)), self.on_camera)
         return lights.moved(camera.rotation.T, camera.centre) if self.on_camera else lights
 

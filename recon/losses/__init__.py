@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from recon.data.capture import Capture
 from recon.data.pixels import Batch, Pixels
 from recon.models.clock import Clock
 from recon.models.fields import Field
@@ -49,6 +50,11 @@ class Term(nn.Module, ABC):
 
     def __init__(self) -> None:
         super().__init__()
+
+    @classmethod
+    def objection(cls, capture: Capture, options: Mapping[str, Any]) -> str | None:
+        """Why these options cannot work on this capture, and the fix."""
+        return None
 
     @abstractmethod
     def forward(self, step: Step) -> Float[Tensor, ""]:

@@ -1,11 +1,13 @@
 """Rendered depth against depth maps: the capture's own, or else its normal maps integrated."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from recon.data.capture import Capture
 from recon.losses import Picture, Step, Term, weighted_mean
 from recon.models.agreement import agreement
 from recon.options import NonNegative, Positive
@@ -35,6 +37,12 @@ class Depth(Term):
         """
         super().__init__()
         self.scale, self.tolerance, self.agreement = scale, tolerance, agreement
+
+    @classmethod
+    def objection(cls, capture: Capture, options: Mapping[str, Any]) -> str | None:
+        if options["scale"] == "none" and "depth" in capture.absent:
+            return f"scale=none needs metric depth maps, but {capture.absent['depth']}"
+        return None
 
     def forward(self, step: Step) -> Tensor:
         rendered, target, weight = self._depths(step)

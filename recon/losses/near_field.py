@@ -12,7 +12,10 @@ from recon.options import Fraction, Natural, NonNegative, Positive
 
 # The cue's mean is 1. Below about this, residuals are taken as absolute, since noise rules there.
 DARK = 0.1
+# Weights fall as error^(-2 POWER): between least distances and Cauchy's loss.
 POWER = 0.75
+# The mean share of light from all round that passes a coating.
+DIFFUSE_ENTRY = 0.95
 
 
 class Shading(NamedTuple):
@@ -106,7 +109,7 @@ class NearField(Term):
             jitter = step.clock.uniform("bounces", len(points), 2)
             gathered = transport.bounced(surface, step.pixels, batch.view, points, normal, albedo, jitter, self.bounces)
             leaving = brdf.transmitted((normal * batch.directions).sum(1).abs(), coating).detach()
-            bounced = gathered * to_white * (leaving * BOUNCE)[:, None, None]
+            bounced = gathered * to_white * (leaving * DIFFUSE_ENTRY)[:, None, None]
         specular = specular * lit * self.specular
         return (
             observed,
@@ -121,6 +124,3 @@ class NearField(Term):
         first[:, 0] = step.rendering.opacity
         target, predicted = ((each / dark / 3).relu() ** (1 / 2.2) for each in (observed[:, 0], shading.colour(first)))
         return Picture(target, predicted, (target - predicted).abs().mean(1) * 10)
-
-
-BOUNCE = 0.95

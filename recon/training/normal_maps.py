@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 COARSE = {"trainer": {"max_steps": 400}, "rays": {"count": 2048}}
 BOUNCES, RAYS_AT_ONCE = 16, 1 << 13
+LEAST_CONFIDENCE = 0.04
 WRITTEN = ("normal", "albedo", "confidence")
 
 
@@ -64,10 +65,18 @@ def normals(
     capture = read_capture(data, chosen.format, "normal_gt")
     if "olat" not in capture.cues:
         raise ReconError(f"normals come from LED images, but {capture.absent.get('olat', 'this layout has none')}")
+    if len(capture.views) == 1 and any(layer.keys() - {"data"} for layer in layers):
+        raise ReconError("one view gets no coarse reconstruction, so there is nothing to set. Remove the KEY=VALUE")
     truth = [view.cues["normal"]() for view in capture.views] if "normal" in capture.cues else None
 
     with atomic_folder(out) as folder:
         found = [single_view.estimate(capture.views[0], distance)] if len(capture.views) == 1 else _many(data, layers)
+        confidence = float(np.concatenate([each.confidence for each in found]).mean())
+        if not confidence >= LEAST_CONFIDENCE:
+            raise ReconError(
+                f"the lights do not explain the images (mean confidence {confidence:.3f}). Check the lights' order, "
+                "frame and units, and that the images are linear"
+            )
         _copy(data, capture, truth, folder)
         brightest = max(float(np.quantile(each.albedo, 0.99)) for each in found)
         # With relative intensities, albedo has no scale of its own.
@@ -78,7 +87,7 @@ def normals(
             write_masked(folder / "albedo" / name, each.albedo * scale, view.mask)
             write_masked(folder / "confidence" / name, each.confidence[:, None], view.mask)
     log.info("Wrote %s", out)
-    scores = {"confidence": float(np.concatenate([each.confidence for each in found]).mean())}
+    scores = {"confidence": confidence}
     if truth:
         cosines = (np.concatenate(truth) * np.concatenate([each.normal for each in found])).sum(1)
         scores["normal_error"] = float(np.nanmean(np.degrees(np.arccos(cosines.clip(-1, 1)))))

@@ -71,7 +71,8 @@ def _reject_unknown_nulls(below: Tree, layer: Tree) -> None:
 def _fit_to_capture(config: Config, capture: Capture) -> Config:
     """Drop optional terms whose cues are absent, and refuse whatever else cannot work."""
     for name, part in config.active_losses.items():
-        if lacking := [cue for cue in part.cls.cues if cue not in capture.cues]:
+        needed = [*part.cls.cues, *capture.incomplete.intersection(part.cls.optional_cues)]
+        if lacking := [cue for cue in needed if cue not in capture.cues]:
             reason = capture.absent.get(lacking[0], "this layout cannot hold it. Use another capture")
             if (damaged := lacking[0] in capture.incomplete) or not part.weighting.optional:
                 raise (ReconError if damaged else MissingCueError)(
@@ -85,6 +86,8 @@ def _fit_to_capture(config: Config, capture: Capture) -> Config:
     of_field = {"features", "point_derivatives"}
     rendered = {*dir(Rendering), *(each.name for each in fields(Rendering))} - of_field
     for name, part in config.active_losses.items():
+        if objection := part.cls.objection(capture, part.options):
+            raise ReconError(f"losses.{name}: {objection}")
         if lacking := sorted(set(part.cls.needs) - rendered - config.field.cls.provides):
             raise ReconError(
                 f"losses.{name} needs '{lacking[0]}', which neither the renderer nor the field "

@@ -106,6 +106,18 @@ def with_lights(change):
     return lambda folder: leds.edit_lights(folder, change)
 
 
+def hot_pixel(image):
+    image[:], image[15, 15] = 1024, 60000
+    return image
+
+
+def test_a_bulb_behind_the_object_may_leave_it_dark(folder):
+    bulbs = [{"position": [x, y, 1], "intensity": 80} for x, y in [(-5, 0), (-5, 2), (-4, -2), (5, 0)]]
+    leds.edit_lights(folder, lambda tree: tree.update(frame="world", lights=bulbs))
+    scenes.edit_image(folder / "olat/001/03.png", np.zeros_like)
+    assert not radiance(folder)[:, 3].any()
+
+
 def noise(image):
     return np.random.default_rng(0).integers(0, 150, image.shape, np.uint16)
 
@@ -117,6 +129,13 @@ def noise(image):
         (lambda f: (f / "olat/001/01.png").rename(f / "olat/001/04.png"), "no image of light 1"),
         (lambda f: scenes.edit_image(f / "olat/001/02.png", np.zeros_like), "001/02.png is black.*light 2"),
         (lambda f: scenes.edit_image(f / "olat/001/02.png", noise), "001/02.png is black"),
+        (lambda f: [scenes.edit_image(path, noise) for path in f.glob("olat/001/*")], "001/00.png is black"),
+        (lambda f: scenes.edit_image(f / "olat/001/02.png", hot_pixel), "001/02.png is black"),
+        (lambda f: shutil.copy(f / "olat/001/02.png", f / "olat/001/dark.png"), "dark.png is named by neither"),
+        (with_lights(lambda t: t.update(white_level=1)), "001 are saturated"),
+        (with_lights(lambda t: t.update(black_level=65535)), "not below white"),
+        (with_lights(lambda t: t.update(lights=t["lights"][:2] * 2)), "one line"),
+        (with_lights(lambda t: [each.update(direction=[0, 0, -1]) for each in t["lights"]]), "Negate"),
         (lambda f: (f / "lights.json").unlink(), "lights.json"),
         (lambda f: (f / "lights.json").write_text("{"), "not valid JSON"),
         (lambda f: (f / "lights.json").write_text("[" * 100_000), "not valid JSON"),

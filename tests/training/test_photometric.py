@@ -72,10 +72,34 @@ def test_normals_of_one_view_under_near_lights(tmp_path, capsys):
     assert main(["normals", str(data), "--out", str(tmp_path / "out")]) == 2
     assert "--distance" in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
-    assert recon.normals(data, tmp_path / "out", distance=5.45)["normal_error"] < 2
+    assert recon.normals(data, tmp_path / "out", distance=5.45)["normal_error"] < 0.9
     for out, message in [(tmp_path / "out", "already exists"), (data / "inside", "untouched")]:
         with pytest.raises(ReconError, match=message):
             recon.normals(data, out, distance=5.45)
+
+
+def test_lights_that_explain_nothing_write_no_normals(tmp_path):
+    data = leds.write(tmp_path / "data", scenes.ball, leds.rig(), count=1)
+    leds.edit_lights(
+        data, lambda tree: [each.update(position=[x / 1000 for x in each["position"]]) for each in tree["lights"]]
+    )
+    with pytest.raises(ReconError, match="do not explain"):
+        recon.normals(data, tmp_path / "out", distance=5.45)
+    assert not (tmp_path / "out").exists()
+
+
+def test_integrated_depth_is_never_taken_as_metric(dented, tmp_path):
+    with pytest.raises(ReconError, match="metric depth"):
+        recon.train(dented, tmp_path, overrides=["losses.depth.scale=none"])
+
+
+def test_confidence_belongs_to_the_default_normals_and_must_be_whole(capture, tmp_path):
+    shutil.copytree(capture / "mask", capture / "confidence")
+    shutil.copytree(capture / "normal", capture / "other")
+    assert "confidence" in read_capture(capture).cues - read_capture(capture, normals="other").cues
+    (capture / "confidence/002.png").unlink()
+    with pytest.raises(ReconError, match=r"confidence/002\.png is missing"):
+        recon.train(capture, tmp_path / "run")
 
 
 @pytest.fixture

@@ -50,6 +50,8 @@ class Native(Reader):
         cues: dict[int, dict[str, CueLoader]] = {index: {} for index in masks}
         absent, incomplete = {}, set()
         for cue in CUES:
+            if cue == "confidence" and normals.lower() != "normal":
+                continue  # It describes normal/.
             place = entry(folder, normals if cue == "normal" else cue)
             paths = _numbered(place, folders=cue == "olat")
             if not paths:
@@ -93,8 +95,11 @@ class _Leds:
         ambient: list[Path] = []
         for path in sorted(place.iterdir()):
             name = path.stem.split("_")[0].lower()
-            if path.suffix.lower() in SUFFIXES and (name == "ambient" or name.isdecimal()):
-                (ambient if name == "ambient" else frames[int(name)]).append(path)
+            if path.suffix.lower() not in SUFFIXES or name.startswith("."):
+                continue
+            if not (name.isdecimal() or name.startswith("ambient")):
+                raise ReconError(f"{path} is named by neither a light's number nor 'ambient'. Rename or remove it")
+            (frames[int(name)] if name.isdecimal() else ambient).append(path)
         if len(frames) != len(lights.mu):
             raise ReconError(
                 f"view {view} has images of {len(frames)} lights in {place}, but {self.file.path} has "

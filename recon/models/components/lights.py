@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 # The mean cosine of incidence over a rounded object's image.
 MEAN_COSINE = 2 / 3
 PLAUSIBLE_ALBEDO, GREY = (0.04, 1.2), 0.5
-GAIN_RATE, SHIFT_RATE = 1.0, 2.0
+SHIFT_RATE = 2.0
 
 
 class LightRig(Component):
@@ -59,11 +59,10 @@ class LightRig(Component):
         apparent = math.pi / MEAN_COSINE / float(lit.mean())
         if mean_albedo is None and not PLAUSIBLE_ALBEDO[0] < apparent < PLAUSIBLE_ALBEDO[1]:
             log.info("Light intensities are relative, so the object's mean albedo is taken as %g", mean_albedo := GREY)
-        self.scale = apparent / (mean_albedo or apparent)
-        """The factor that makes the intensities absolute."""
+        intensity *= apparent / (mean_albedo or apparent)
 
         self.register_buffer("packed", packed, persistent=False)
-        self.register_buffer("intensity", (intensity * self.scale).float(), persistent=False)
+        self.register_buffer("intensity", intensity.float(), persistent=False)
         self.register_buffer("lamp", torch.from_numpy(lamp), persistent=False)
         self.register_buffer("frames", torch.tensor(np.array(frames)).float(), persistent=False)
         self.log_gain = nn.Parameter(torch.zeros(len(lamps)), requires_grad=learn_intensity)
@@ -74,7 +73,7 @@ class LightRig(Component):
     ) -> tuple[Arriving, Float[Tensor, "n lights 3"]]:
         """What arrives from each light, gain included, and the lights' calibrated intensities."""
         lamps = self.lamp.flatten()
-        gains = ((self.log_gain - self.log_gain.mean()) * GAIN_RATE).exp().index_select(0, lamps).view_as(self.lamp)
+        gains = (self.log_gain - self.log_gain.mean()).exp().index_select(0, lamps).view_as(self.lamp)
         shift = ((self.shift - self.shift.mean(0)) * SHIFT_RATE).index_select(0, lamps).view(*self.lamp.shape, 3)
         shift = (shift @ self.frames).permute(2, 0, 1) * self.packed[3]
         arriving = illuminate(torch.cat([self.packed[:3] + shift, self.packed[3:]]).index_select(1, view), points)
