@@ -9,4 +9,4 @@ losses:
   normal: {weight: 1.0, penalty: squared, normalise: false}
   mask: {weight: 1.0, measure: opacity}
   eikonal: {weight: 1.0}
-  depth: {weight: 0.01}
+  depth: {weight: 0.04, tolerance: 2, agreement: 0.3, schedule: [[0.55, 1], [0.75, 0]]}

@@ -118,9 +118,10 @@ class NearField(Term):
         )
 
     def picture(self, step: Step) -> Picture:
-        """Under the first light."""
+        """Under the first light. Saturated pixels are shown as predicted."""
         observed, shading, dark = self._render(step)
         first = torch.zeros_like(shading.diffuse)
         first[:, 0] = step.rendering.opacity
         target, predicted = ((each / dark / 3).relu() ** (1 / 2.2) for each in (observed[:, 0], shading.colour(first)))
+        target = target.where(step.batch.valid["olat"][:, :1] | ~step.batch.mask[:, None], predicted)
         return Picture(target, predicted, (target - predicted).abs().mean(1) * 10)
