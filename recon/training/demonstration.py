@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from recon.synthetic import write_capture
-from recon.training.run import Result, earlier_run, train
+from recon.training.folder import earlier_run
+from recon.training.run import Result, train
 
 
 def demo(

@@ -47,13 +47,14 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
         try:
             config = configure(name)
         except MissingCueError as error:
-            failures.append(error)
-        else:
-            log.info(
-                "Method: %s, the best for this capture's cues (%s)", name, ", ".join(sorted(capture.cues - {"depth"}))
-            )
+            failures.append(f"{name}: {error}")
+            continue
+        # Naming a folder of normals is asking for it to be used.
+        if data.normals == Data.normals or any("normal" in part.cls.cues for part in config.active_losses.values()):
+            cues = ", ".join(sorted(capture.cues - {"depth"}))
+            log.info("Method: %s, the best for this capture's cues (%s)", name, cues)
             return config, capture
-    raise failures[-1]
+    raise ReconError("\n  ".join(["no preset fits this capture", *failures[:2]]))
 
 
 class MissingCueError(ReconError):

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -14,7 +13,7 @@ import yaml
 
 from recon import checkpoint, kernels, presets
 from recon.checkpoint import Checkpoint
-from recon.config import Config, is_resolved, override_layers
+from recon.config import Config, override_layers
 from recon.data.bounds import Bounds
 from recon.data.capture import Capture
 from recon.data.hull import Hull, visual_hull
@@ -29,17 +28,12 @@ from recon.prepare.carving import carve
 from recon.reconstruction import Reconstruction
 from recon.system import System
 from recon.training.fit import check_logger, fit
+from recon.training.folder import CONFIG, MESH, METRICS, PICTURES, check_unchanged, clear, earlier_run, read_init
 from recon.training.pictures import write_pictures
-from recon.training.plan import differences, plan
+from recon.training.plan import plan
 from recon.training.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
-
-CONFIG, MESH, METRICS, PICTURES = "config.yaml", "mesh.ply", "metrics.json", "pictures"
-RESULTS = (checkpoint.NAME, MESH, METRICS, CONFIG, PICTURES, "logs", "tensorboard")
-SCHEDULE_KEYS = ("field.first_levels", "field.all_levels_at")
-# Keys that do not change what is learned, and so may change on resuming.
-FREE_KEYS = ("trainer.accelerator", "trainer.cuda_graph", "trainer.log", "trainer.checkpoint_every", "backend", "mesh.")
 
 
 @dataclass(frozen=True)
@@ -83,17 +77,17 @@ def train(
     device = choose_device(settings)
     check_logger(settings.trainer.logger)
     log.info("Back end: %s on %s", kernels.backend(settings.general.backend, device).name, _describe(device))
-    init = _read_init(Path(settings.general.init), settings, out) if settings.general.init and not stored else None
+    init = read_init(Path(settings.general.init), settings, out) if settings.general.init and not stored else None
     truth = metrics.Truth.read(data, settings.data.format)
     system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
     fingerprint = system.pixels.fingerprint()
     watch.lap("loading")
 
     if stored:
-        _check_unchanged(stored, settings, fingerprint, data)
+        check_unchanged(stored, settings, fingerprint, data)
     else:
         start(system, hull, init)
-        _clear(out)
+        clear(out)
     write_bytes(out / CONFIG, yaml.safe_dump(settings.to_tree(), sort_keys=False).encode())
     if stored and stored.step >= settings.trainer.max_steps:
         log.info("Training had ended: exporting")
@@ -123,23 +117,6 @@ def assemble(settings: Config, capture: Capture, bounds: Bounds | None, device: 
     return System(settings, hull.bounds, pixels, device), hull
 
 
-def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:
-    """The checkpoint to resume from, if any. Raises if `out` holds results that the user did not offer up."""
-    if resume and overwrite:
-        raise ReconError("--resume and --overwrite exclude each other. Give one")
-    if out.exists() and not out.is_dir():
-        raise ReconError(f"{out} is a file. Give a folder with --out")
-    if resume and (out / checkpoint.NAME).exists():
-        return checkpoint.read(out)
-    # A run that was killed before its first checkpoint has left nothing of value.
-    ours = resume and (out / CONFIG).is_file() and is_resolved(presets.read_yaml(out / CONFIG))
-    found = [name for name in ((MESH, METRICS) if ours else RESULTS) if (out / name).exists()]
-    if found and not overwrite:
-        fix = "It has no checkpoint to resume" if resume else "Continue it with --resume"
-        raise ReconError(f"{out} already holds {found[0]}. {fix}; replace it with --overwrite, or change --out")
-    return None
-
-
 def _names_a_class(tree: Any) -> bool:
     values = tree if isinstance(tree, list) else tree.values() if isinstance(tree, dict) else []
     return (isinstance(tree, dict) and "." in str(tree.get("type", ""))) or any(map(_names_a_class, values))
@@ -158,24 +135,6 @@ def _describe(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} CPU threads"
 
 
-def _check_unchanged(stored: Checkpoint, settings: Config, fingerprint: str, data: Path) -> None:
-    for key, before, after in differences(stored.config, settings.to_tree()):
-        if not key.startswith(FREE_KEYS):
-            raise ReconError(f"cannot resume: {key} was {before}, and is now {after}. Restore it, or use --overwrite")
-    if stored.fingerprint != fingerprint:
-        raise ReconError(f"cannot resume: {data} is not the data that {stored.path} was trained on. Use --overwrite")
-
-
-def _read_init(run: Path, settings: Config, out: Path) -> Checkpoint:
-    init = checkpoint.read(run)
-    if init.path.resolve() == (out / checkpoint.NAME).resolve():
-        raise ReconError(f"init: {run} is the run that this one would replace. Give another --out")
-    for key, before, after in differences(init.config["field"], settings.field.to_tree(), "field."):
-        if key not in SCHEDULE_KEYS:
-            raise ReconError(f"init: {run} was trained with {key}={before}, not {after}. Set that key to match")
-    return init
-
-
 def start(system: System, hull: Hull, init: Checkpoint | None) -> None:
     general = system.config.general
     if init:
@@ -185,16 +144,6 @@ def start(system: System, hull: Hull, init: Checkpoint | None) -> None:
     else:
         shape = carve(hull, system.pixels) if general.start == "stereo" else hull.distance
         fit_shape(system.field, shape, general.seed)
-
-
-def _clear(out: Path) -> None:
-    """Remove an earlier run's results, and nothing else."""
-    for name in (checkpoint.NAME, MESH, METRICS):
-        (out / name).unlink(missing_ok=True)
-    for folder in (*out.glob("logs/version_*"), *out.glob("tensorboard/version_*")):
-        shutil.rmtree(folder)
-    for picture in out.glob(f"{PICTURES}/*.term.png"):
-        picture.unlink()
 
 
 def _write_scores(surface: Surface, truth: metrics.Truth, system: System, out: Path) -> dict[str, Any]:
