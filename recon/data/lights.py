@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy import ndarray
 
+from recon.data.bounds import Bounds
 from recon.data.camera import Camera
 from recon.errors import ReconError
 
@@ -40,6 +41,9 @@ class Lights:
         growth = np.where(self.near, scale, 1)
         position = np.c_[(self.position[:, :3] @ rotation.T + self.near * shift) * growth, self.near]
         return replace(self, position=position, axis=self.axis @ rotation.T, intensity=self.intensity * growth**2)
+
+    def in_unit_frame(self, bounds: Bounds) -> "Lights":
+        return self.moved(np.eye(3), -np.array(bounds.centre), 1 / bounds.scale)
 
 
 @dataclass(frozen=True)

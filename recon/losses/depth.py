@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from recon.data.capture import Capture
@@ -65,7 +65,8 @@ class Depth(Term):
             group, weight = group + region.clamp(max=REGIONS - 1).long(), weight * (region < REGIONS)
 
         def total(values: Tensor) -> Tensor:
-            return _totals(values.double(), group, len(step.pixels.views) * REGIONS)
+            sums = values.new_zeros(len(step.pixels.views) * REGIONS, dtype=torch.float64)
+            return sums.index_add_(0, group, values.double())[group]
 
         factor = total(weight * target * rendered.detach()) / total(weight * target * target).clamp(min=1e-30)
         return rendered, (target * factor).float(), weight
@@ -77,8 +78,3 @@ class Depth(Term):
         shades = [(((centre - each) / 2 + 0.5) * weight)[:, None].expand(-1, 3) for each in (target, rendered)]
         error = (rendered - target).abs() * weight / (PICTURE_PIXELS * step.field.bounds.footprint)
         return Picture(shades[0], shades[1], error)
-
-
-def _totals(values: Float[Tensor, "n"], group: Int[Tensor, "n"], count: int) -> Float[Tensor, "n"]:
-    """The sum over each item's group."""
-    return torch.zeros(count, dtype=values.dtype, device=values.device).index_add_(0, group, values)[group]

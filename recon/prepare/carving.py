@@ -30,7 +30,7 @@ MOST_VIEWS, PARTNERS = 24, 6
 TOLERANCE = 0.2
 # A depth must match in this many more views than the hull's own does.
 LEAD = 0.8
-# Left for descent to remove, in cells: it shaves a surface more readily than it fills a pit.
+# Left for descent to remove, in cells: the search is no finer than that.
 MARGIN = 1.0
 # Of the silhouettes. Normals that err alike in nearby views, as on metal, match far too deep.
 LEAST_COVER = 0.98
@@ -146,6 +146,6 @@ def _rough_normals(
 
     camera, read_lights = pixels.cameras[view], pixels.views[view].lights
     assert read_lights
-    lights = read_lights().moved(np.eye(3), -np.array(hull.bounds.centre), 1 / hull.bounds.scale)
+    lights = read_lights().in_unit_frame(hull.bounds)
     points = camera.centre - (directions @ camera.centre)[:, None] * directions
     return torch.from_numpy(at_points(radiance[:, : len(lights.mu)].numpy(), lights, camera, points).normal)

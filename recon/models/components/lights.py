@@ -44,8 +44,7 @@ class LightRig(Component):
             mean_albedo: The object's. Only interreflection needs it, and only if intensities are relative.
         """
         super().__init__(bounds, pixels)
-        world = [view.lights() for view in pixels.views if view.lights]
-        views = [each.moved(np.eye(3), -np.array(bounds.centre), 1 / bounds.scale) for each in world]
+        views = [view.lights().in_unit_frame(bounds) for view in pixels.views if view.lights]
         # Views with fewer lights repeat theirs, and have no observations there.
         slots = [np.arange(pixels.cues["olat"].shape[1]) % len(each.mu) for each in views]
         pairs = list(zip(views, slots, strict=True))
