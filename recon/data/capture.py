@@ -25,6 +25,7 @@ class View:
 
     `normal`: unit, in the world's frame. `albedo` and `image`: linear RGB. `confidence`: in the normal, from 0 to 1.
     `depth`: camera z, and the number of the continuous region. `olat`: linear RGB, as [pixels, lights, 3].
+    `polar`: linear (s0, s1, s2), as [pixels, 1 or 3 colours, 3].
     """
     lights: Callable[[], Lights] | None = None
     """Those of the `olat` cue, in the world's frame."""

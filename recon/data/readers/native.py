@@ -16,12 +16,13 @@ from recon.data.capture import Capture, CueLoader, View
 from recon.data.images import SUFFIXES, decode_normals, read_mask, read_masked, to_float
 from recon.data.led_images import read_frames
 from recon.data.lights import Lights, LightsFile
+from recon.data.polarization import ANGLES, stokes_from_angles
 from recon.data.readers import Reader, entry
 from recon.errors import ReconError
 from recon.files import atomic
 
 CAMERA_FILES = ("cameras.npz", "cameras_sphere.npz")
-CUES = ("normal", "confidence", "albedo", "image", "depth", "olat")
+CUES = ("normal", "confidence", "albedo", "image", "depth", "olat", "polar")
 MAX_VIEWS = 4096
 MAX_MATRIX_BYTES = 4096
 GAMMA = 2.2
@@ -53,7 +54,7 @@ class Native(Reader):
             if cue == "confidence" and normals.lower() != "normal":
                 continue  # It describes normal/.
             place = entry(folder, normals if cue == "normal" else cue)
-            paths = _numbered(place, folders=cue == "olat")
+            paths = _numbered(place, folders=cue in ("olat", "polar"))
             if not paths:
                 absent[cue] = f"{place} has no images. Add them"
                 continue
@@ -173,6 +174,9 @@ def _check_sizes(cameras: dict[int, Camera], masks: dict[int, ndarray], paths: d
 
 
 def _read_cue(cue: str, camera: Camera, path: Path, mask: ndarray, mask_path: Path) -> ndarray:
+    if cue == "polar":
+        frames = np.stack([to_float(read_masked(path / f"{angle:03}.png", mask, mask_path)) for angle in ANGLES])
+        return stokes_from_angles(np.where(frames < 0.99, frames, np.nan))
     coded = read_masked(path, mask, mask_path)
     if cue == "normal":
         return decode_normals(coded, path) @ camera.rotation.astype(np.float32)
