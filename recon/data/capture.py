@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -29,6 +30,12 @@ class View:
     """
     lights: Callable[[], Lights] | None = None
     """Those of the `olat` cue, in the world's frame."""
+    ignored: Bool[ndarray, "height width"] | None = None
+    """Pixels that say nothing, such as those of an occluder. They are not in `mask`, and they never carve."""
+    name: str = ""
+    """As the camera file has it."""
+    photograph: Path | None = None
+    """The file of the `image` cue, if the native layout would read it in the same way."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Capture:
     """For each cue that the layout can hold but this capture lacks: what is missing, and how to add it."""
     incomplete: frozenset[str] = frozenset()
     """The absent cues that some views do have. Going on without one would hide a lost file."""
+    normals_are_truth: bool = False
 
     @property
     def cues(self) -> set[str]:

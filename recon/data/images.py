@@ -1,5 +1,6 @@
 """Image files, and the codings of masks and normal maps."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
+from recon.data.arrays import MAX_PIXELS, check_pixels, encode_exr, read_exr, read_mat, read_npy
 from recon.errors import ReconError
 from recon.files import write_bytes
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-MAX_PIXELS = 1 << 27
+ARRAY_SUFFIXES = (".exr", ".hdr", ".npy", ".mat")
 
 # Normal maps have y up and z toward the viewer. This turns them to OpenCV's axes, and back.
 FLIP_YZ = np.array([1, -1, -1], np.float32)
@@ -20,8 +22,18 @@ FLIP_YZ = np.array([1, -1, -1], np.float32)
 
 def read_image(path: Path) -> ndarray:
     """[height, width, channels] in the file's own type, as grey, RGB or RGBA."""
-    _check_size(path)
+    if not path.is_file():
+        raise ReconError(f"{path} is missing. Restore it")
+    read = {".exr": read_exr, ".npy": read_npy, ".mat": _read_normal_mat}.get(path.suffix.lower(), _decode)
+    image = read(path)
+    if image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)) or not image.size:
+        raise ReconError(f"{path} has shape {image.shape}. Save it as height x width, with 1, 3 or 4 channels last")
+    return np.atleast_3d(image.astype(np.uint8) * 255 if image.dtype == bool else image)
+
+
+def _decode(path: Path) -> ndarray:
     try:
+        check_pixels(_pixels_in_header(path), path)
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     except OSError as error:
         raise ReconError(f"cannot read {path}: {error.strerror}. Restore the file") from error
@@ -30,27 +42,36 @@ def read_image(path: Path) -> ndarray:
     if image is None:
         raise ReconError(f"{path} is truncated or is not an image. Copy or export it again")
     if image.ndim == 2:
-        return image[..., None]
+        return image
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
 
 
-def _check_size(path: Path) -> None:
-    """Refuse a huge image from its header. A header that Pillow cannot read is left to the decoder."""
+def _pixels_in_header(path: Path) -> int:
+    """Zero if it cannot be read, which leaves the file to the decoder."""
     from PIL import Image
 
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
-            too_large = header.width * header.height > MAX_PIXELS
+            return header.width * header.height
     except Image.DecompressionBombError:
-        too_large = True
+        return MAX_PIXELS + 1
     except (OSError, ValueError):
-        return
-    if too_large:
-        raise ReconError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Scale the capture down")
+        with path.open("rb") as file:
+            radiance = re.search(rb"\n-Y (\d{1,20}) \+X (\d{1,20})", file.read(1 << 16))
+        return int(radiance[1]) * int(radiance[2]) if radiance else 0
+
+
+def _read_normal_mat(path: Path) -> ndarray:
+    arrays = read_mat(path, "Normal_(gt|est)", MAX_PIXELS)
+    if len(arrays) != 1:
+        raise ReconError(f"{path} must hold one normal map, named Normal_gt or Normal_est. Save it so")
+    return arrays.popitem()[1]
 
 
 def write_image(path: Path, image: ndarray) -> None:
     """Grey or RGB, in its own type."""
+    if path.suffix == ".exr":
+        return write_bytes(path, encode_exr(np.atleast_3d(image)))
     write_bytes(path, cv2.imencode(path.suffix, image[..., ::-1] if image.ndim == 3 else image)[1].tobytes())
 
 
@@ -59,15 +80,22 @@ def to_float(values: ndarray) -> ndarray:
     return values.astype(np.float32) / (1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max)
 
 
-def read_mask(path: Path) -> Bool[ndarray, "height width"]:
+def bright(image: ndarray) -> Bool[ndarray, "height width"]:
     """True above half of the brightest value, so that 0/1, 0/255 and soft masks all read alike."""
-    image = read_image(path)
     transparent = image.shape[2] == 4 and image[..., 3].min() < image[..., 3].max()
     level = image[..., 3] if transparent else np.maximum.reduce(list(image.transpose(2, 0, 1)[:3]))
     level = np.nan_to_num(level, nan=0, posinf=0)
-    if level.max() <= 0:
+    return level > max(level.max() / 2, 0)
+
+
+def read_mask(path: Path) -> Bool[ndarray, "height width"]:
+    return filled(bright(read_image(path)), path)
+
+
+def filled(mask: Bool[ndarray, "height width"], path: Path) -> Bool[ndarray, "height width"]:
+    if not mask.any():
         raise ReconError(f"{path} is all black. A mask is white on the object: redraw it, or remove the view's files")
-    return level > level.max() / 2
+    return mask
 
 
 def read_sized(path: Path, mask: Bool[ndarray, "height width"], mask_path: Path) -> ndarray:

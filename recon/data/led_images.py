@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
-import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
-from recon.data.images import read_sized, under
-from recon.data.lights import Lights, Sensor
+from recon.data.images import read_image
+from recon.data.lights import Lights
+from recon.data.sensor import Sensor
 from recon.errors import ReconError
 
-# Sensors bend before they clip.
-SATURATED = 0.99
 MOST_SATURATED = 0.9
 # A frame is dim if its brightest parts have less than this share of white, or of the brightest frame's.
 BLACK_SHARE = 0.02
@@ -35,7 +33,7 @@ def read_frames(
     """
 
     def average(paths: Sequence[Path]) -> ndarray:
-        return reduce(np.add, (_linear(path, sensor, mask, mask_path) for path in paths)) / len(paths)
+        return reduce(np.add, (sensor.radiance(path, mask, mask_path) for path in paths)) / len(paths)
 
     room = average(ambient) if ambient else 0
     radiance = np.empty((int(mask.sum()), len(frames), 3), np.float32)
@@ -50,7 +48,7 @@ def read_frames(
     may_be_behind = (lights.axis @ forward < -0.5) | (
         (lights.near[:, 0] > 0) & (lights.mu == 0) & (not lights.on_camera)
     )
-    is_float = read_sized(frames[0][0], mask, mask_path).dtype.kind == "f"
+    is_float = read_image(frames[0][0]).dtype.kind == "f"
     if black := np.flatnonzero(_black(radiance, white=0 if is_float else 1) & ~may_be_behind).tolist():
         raise ReconError(f"{frames[black[0]][0]} is black under the mask: light {black[0]} was off. Take it again")
     return radiance
@@ -64,33 +62,3 @@ def _black(radiance: Float[ndarray, "pixels lights 3"], white: float) -> Bool[nd
         return np.zeros(radiance.shape[1], bool)
     peaks = np.quantile(here, 0.99, axis=0)
     return (peaks <= BLACK_SHARE * max(peaks.max(), white)) & ((here - nearby).var(0) >= 1.4 * here.var(0))
-
-
-def _linear(path: Path, sensor: Sensor, mask: ndarray, mask_path: Path) -> Float[ndarray, "pixels channels"]:
-    image = read_sized(path, mask, mask_path)
-    is_float = image.dtype.kind == "f"
-    white = sensor.white_level or (np.inf if is_float else np.iinfo(image.dtype).max)
-    if sensor.black_level >= white:
-        raise ReconError(f"black_level in lights.json is not below white, which is {white:g} in {path}. Lower it")
-    if sensor.bayer:
-        if image.shape[2] != 1:
-            raise ReconError(f"{path} is in colour, but lights.json says that it is raw. Remove bayer there")
-        values = under(mask, demosaic(np.where(image < SATURATED * white, image, np.nan)[..., 0], sensor.bayer))
-    else:
-        coded = under(mask, image)
-        values = coded.astype(np.float32)
-        values[coded >= SATURATED * white] = np.nan
-    return (values - np.float32(sensor.black_level)) / np.float32(1 if is_float else white - sensor.black_level)
-
-
-def demosaic(raw: Float[ndarray, "height width"], pattern: str) -> Float[ndarray, "height width 3"]:
-    """Bilinear, which keeps values linear. `pattern` names the top left 2 x 2 block in row order."""
-    planes = np.zeros((3, *raw.shape), np.float32)
-    for place, colour in enumerate(pattern):
-        block = np.s_[place // 2 :: 2, place % 2 :: 2]
-        planes["RGB".index(colour)][block] = raw[block]
-    tent = np.outer([1, 2, 1], [1, 2, 1]) / 4
-    cross = np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]]) / 4
-    return np.dstack(
-        [cv2.filter2D(plane, -1, kernel) for plane, kernel in zip(planes, (tent, cross, tent), strict=True)]
-    )

@@ -2,16 +2,17 @@
 
 import json
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float, Int
 from numpy import ndarray
 
-from recon.data.bounds import Bounds
 from recon.data.camera import Camera
 from recon.errors import ReconError
+
+if TYPE_CHECKING:
+    from recon.data.bounds import Bounds
 
 FORMAT = 1
 MIN_LIGHTS, MAX_LIGHTS, MAX_BYTES = 3, 1024, 1 << 26
@@ -42,30 +43,15 @@ class Lights:
         position = np.c_[(self.position[:, :3] @ rotation.T + self.near * shift) * growth, self.near]
         return replace(self, position=position, axis=self.axis @ rotation.T, intensity=self.intensity * growth**2)
 
-    def in_unit_frame(self, bounds: Bounds) -> "Lights":
+    def in_unit_frame(self, bounds: "Bounds") -> "Lights":
         return self.moved(np.eye(3), -np.array(bounds.centre), 1 / bounds.scale)
 
 
-@dataclass(frozen=True)
-class Sensor:
-    """How to read the LED images. Levels are in the files' own values."""
-
-    bayer: str | None = None
-    black_level: float = 0.0
-    white_level: float | None = None
-
-
 class LightsFile:
-    def __init__(self, path: Path) -> None:
+    """The content of a `lights.json`. `path` names its source in messages."""
+
+    def __init__(self, tree: Any, path: object) -> None:
         self.path = path
-        try:
-            if path.stat().st_size > MAX_BYTES:
-                raise ReconError(f"{path} is over {MAX_BYTES:,} bytes, the limit")
-            tree = json.loads(path.read_bytes())
-        except OSError as error:
-            raise ReconError(f"cannot read {path}: {error.strerror}. LED images need their lights") from error
-        except (ValueError, RecursionError) as error:
-            raise ReconError(f"{path} is not valid JSON: {error}") from error
         self.tree = self._fields(
             tree, "", ("format", "frame", "lights", "views", "bayer", "black_level", "white_level")
         )
@@ -74,14 +60,14 @@ class LightsFile:
         self.on_camera = self._choice("frame", ("camera", "world")) == "camera"
         if ("lights" in self.tree) == ("views" in self.tree):
             raise ReconError(f"{path} must have either 'lights', a list for all views, or 'views', a list for each")
-        self.sensor = Sensor(
-            self._choice("bayer", BAYER_PATTERNS) if "bayer" in self.tree else None,
-            self._numbers(self.tree, "", "black_level", 1, 0)[0],
-            self._numbers(self.tree, "", "white_level", 1)[0] if "white_level" in self.tree else None,
-        )
+        levels = self.tree.keys() & {"black_level", "white_level"}
+        self.sensor: dict[str, Any] = {key: self._numbers(self.tree, "", key, 1)[0] for key in levels}
+        """The fields of `Sensor` that the file sets."""
+        if "bayer" in self.tree:
+            self.sensor["sensor"] = self._choice("bayer", BAYER_PATTERNS).lower()
 
-    def lights(self, view: int, camera: Camera) -> Lights:
-        """In the world's frame."""
+    def lights(self, view: int, camera: Camera, unit: float = 1) -> Lights:
+        """In the world's frame, where the file's unit of length measures `unit`."""
         entries, where, first = self.tree.get("lights"), "lights", 0
         if "views" in self.tree:
             lists = self.tree["views"]
@@ -92,19 +78,21 @@ class LightsFile:
             raise ReconError(f"{self.path}: {where} must be a list of the lights of view {view}")
         if not MIN_LIGHTS <= len(entries) <= MAX_LIGHTS:
             raise ReconError(f"{self.path}: {where} has {len(entries)} lights. Give {MIN_LIGHTS} to {MAX_LIGHTS}")
-        rows = [self._light(entry, f"{where}[{i}].") for i, entry in enumerate(entries)]
-        position, axis, mu, intensity = map(np.array, zip(*rows, strict=True))
+        rows = [self._light(entry, f"{where}[{i}].", first + i) for i, entry in enumerate(entries)]
+        position, axis, mu, intensity, lamp = map(np.array, zip(*rows, strict=True))
         spread = position / np.abs(position).max(1, keepdims=True)
         if np.linalg.matrix_rank(spread / np.abs(spread).max(0).clip(min=1e-6), rtol=1e-4) < 3:
             raise ReconError(f"{self.path}: {where} lie in one line, which cannot fix a normal. Add one off that line")
         aimed = (position[:, 3] == 0) | (mu > 0)
         if self.on_camera and aimed.all() and (axis[:, 2] < 0).all():
             raise ReconError(f"{self.path}: every direction in {where} faces the camera. Negate them: z is forward")
-        lights = Lights(position, axis, mu, intensity, first + np.arange(len(rows)), self.on_camera)
+        lights = Lights(position, axis, mu, intensity, lamp, self.on_camera)
+        if unit != 1:
+            lights = lights.moved(np.eye(3), np.zeros(3), unit)
         return lights.moved(camera.rotation.T, camera.centre) if self.on_camera else lights
 
-    def _light(self, entry: Any, where: str) -> tuple[ndarray, ndarray, float, ndarray]:
-        entry = self._fields(entry, where, ("position", "direction", "mu", "intensity", "name"))
+    def _light(self, entry: Any, where: str, lamp: int) -> tuple[ndarray, ndarray, float, ndarray, int]:
+        entry = self._fields(entry, where, ("position", "direction", "mu", "intensity", "lamp", "name"))
         intensity, mu = self._numbers(entry, where, "intensity", 3), self._numbers(entry, where, "mu", 1, 0)[0]
         if intensity.min() <= 0 or mu < 0:
             raise ReconError(f"{self.path}: {where}intensity must be above zero, and {where}mu not below it")
@@ -114,7 +102,7 @@ class LightsFile:
             raise ReconError(f"{self.path}: {where}direction is zero. It points out of the light")
         axis = axis / np.linalg.norm(axis)
         position = np.r_[self._numbers(entry, where, "position", 3), 1] if "position" in entry else np.r_[-axis, 0]
-        return position, axis, mu, intensity
+        return position, axis, mu, intensity, int(self._numbers(entry, where, "lamp", 1, lamp)[0]) % 2**62
 
     def _fields(self, entry: Any, where: str, known: tuple[str, ...]) -> dict[str, Any]:
         if not isinstance(entry, dict):

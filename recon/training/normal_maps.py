@@ -18,7 +18,8 @@ from torch import Tensor
 from recon.config import Data, Tree, merge, override_layers, section
 from recon.data.capture import Capture
 from recon.data.images import write_image, write_masked, write_normals
-from recon.data.readers import entry, read_capture
+from recon.data.paths import entry
+from recon.data.readers import read_capture
 from recon.data.readers.native import Native, write_cameras
 from recon.errors import ReconError
 from recon.files import atomic_folder

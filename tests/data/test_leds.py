@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from recon import ReconError
-from recon.data.led_images import demosaic
+from recon.data.mosaic import demosaic
 from recon.data.readers import read_capture
 from recon.models.lighting import illuminate, pack
 from recon.training.plan import plan

@@ -1,16 +1,36 @@
-"""Folder layouts, one module each. `data.format` names one, or gives the import path of a `Reader`."""
+"""Folder layouts, one module each.
 
+`data.format` names one, or gives the import path of a `Reader` or the path of a `capture.yaml`. Other packages
+register theirs as entry points in the group `recon.readers`.
+"""
+
+import inspect
+import logging
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
+
+import numpy as np
 
 from recon import plugins
 from recon.data.capture import Capture
+from recon.data.layout import Layout, TruthFiles
+from recon.data.layout.assemble import NoMasksError, assemble
+from recon.data.layout.declaration import NAME, Declaration
+from recon.data.paths import entry, find
 from recon.errors import ReconError
+
+log = logging.getLogger(__name__)
+
+ENTRY_POINTS = "recon.readers"
 
 
 class Reader(ABC):
     looks_for: str
     """What marks a folder as this layout, for messages."""
+    refines: tuple[str, ...] = ()
+    """Readers that recognise this layout too, but would miss some of it."""
 
     @abstractmethod
     def recognises(self, folder: Path) -> bool: ...
@@ -19,21 +39,127 @@ class Reader(ABC):
     def read(self, folder: Path, normals: str) -> Capture:
         """Convert every convention to `Capture`'s. `normals` names the folder of normal maps."""
 
+    def truth(self, folder: Path) -> TruthFiles:
+        """If there are true normals, `read` gives them for `normals="normal_gt"`."""
+        return Layout().truth(folder)
 
-def entry(folder: Path, name: str) -> Path:
-    """`folder / name` in any letter case."""
-    exact = folder / name
-    return exact if exact.exists() else next((p for p in folder.iterdir() if p.name.lower() == name.lower()), exact)
+
+class LayoutReader(Reader):
+    """A reader that only declares its layout, which a `capture.yaml` can then amend."""
+
+    marks: tuple[str, ...]
+    """Patterns, any of which marks a folder as this layout."""
+    layout: Layout
+    declaration: Declaration | None = None
+
+    @property
+    def looks_for(self) -> str:  # type: ignore[override]
+        return " or ".join(self.marks)
+
+    def recognises(self, folder: Path) -> bool:
+        return any(find(folder, mark, images=False) for mark in self.marks)
+
+    def layout_of(self, folder: Path) -> Layout:
+        """Override this if the layout has variants."""
+        return self.layout
+
+    def read(self, folder: Path, normals: str) -> Capture:
+        return assemble(folder, self._amended(folder), normals)
+
+    def truth(self, folder: Path) -> TruthFiles:
+        return self._amended(folder).truth(folder)
+
+    def _amended(self, folder: Path) -> Layout:
+        return self.declaration.amend(self.layout_of(folder)) if self.declaration else self.layout_of(folder)
 
 
 def read_capture(folder: Path, format: str | None = None, normals: str = "normal") -> Capture:
+    return find_reader(folder, format).read(folder, normals)
+
+
+def find_reader(folder: Path, format: str | None = None) -> Reader:
     if not folder.is_dir():
         raise ReconError(f"{folder} is not a folder. Give the folder that holds the capture")
-    if format is not None:
-        return plugins.find(Reader, format, "data.format")().read(folder, normals)
-    readers = [plugins.find(Reader, name, "data.format")() for name in plugins.built_in(Reader)]
-    for reader in readers:
-        if reader.recognises(folder):
-            return reader.read(folder, normals)
-    sought = "; ".join(reader.looks_for for reader in readers)
-    raise ReconError(f"{folder} is in no known layout. Add what is missing: {sought}")
+    declaration, readers = None, _registered()
+    if format and format.lower().endswith((".yaml", ".yml")):
+        declaration, format = Declaration(Path(format).expanduser()), None
+    elif (path := entry(folder, NAME)).exists():
+        declaration = Declaration(path)
+    if declaration and not format:
+        # A file in a capture may not name code to import.
+        if declaration.layout not in (None, *readers):
+            raise ReconError(f"{declaration.path}: layout must be one of {', '.join(readers)}")
+        format = declaration.layout
+    if format:
+        readers = {format: readers.get(format) or plugins.find(Reader, format, "data.format")()}
+    elif declaration and declaration.names_cameras:
+        readers = {"native": readers["native"]}
+    else:
+        readers = _recognising(folder, readers, fallback=bool(declaration and "mask" in declaration.sections))
+    for name, reader in readers.items():
+        if isinstance(reader, LayoutReader):
+            reader.declaration = declaration
+        elif declaration:
+            raise ReconError(f"the reader {name} takes no {declaration.path}. Remove that, or name another layout")
+    return _agreed(folder, readers) if len(readers) > 1 else readers.popitem()[1]
+
+
+def _registered() -> dict[str, Reader]:
+    names = sorted(plugins.built_in(Reader), key=lambda name: name != "native")
+    readers = {name: plugins.find(Reader, name, "data.format")() for name in names}
+    for point in metadata.entry_points(group=ENTRY_POINTS):
+        try:
+            found = point.load()
+            if not (inspect.isclass(found) and issubclass(found, Reader)):
+                raise TypeError("it is not a Reader")
+            readers.setdefault(point.name, found())
+        except Exception as error:  # Another package's fault should not close every capture.
+            log.warning("The reader %s (%s) cannot be loaded: %s", point.name, point.value, error)
+    return readers
+
+
+def _recognising(folder: Path, readers: Mapping[str, Reader], fallback: bool) -> dict[str, Reader]:
+    fitting = {name: reader for name, reader in readers.items() if reader.recognises(folder)}
+    if not fitting and fallback:
+        return {"native": readers["native"]}
+    if not fitting:
+        sought = "".join(f"\n  {name}: {reader.looks_for}" for name, reader in readers.items())
+        raise ReconError(
+            f"{folder} is in no known layout: cameras.npz is missing, and so is the mark of every other. "
+            f"Add one of these, or describe the folder in a {NAME}{sought}"
+        )
+    refined = {name for reader in fitting.values() for name in reader.refines}
+    return {name: reader for name, reader in fitting.items() if name not in refined} or fitting
+
+
+def _agreed(folder: Path, readers: Mapping[str, Reader]) -> Reader:
+    """The first reader, if the others that can read the folder find the same cameras."""
+    captures, errors = {}, []
+    for name, reader in readers.items():
+        try:
+            captures[name] = reader.read(folder, "normal")
+        except ReconError as error:
+            if not captures and not isinstance(error, NoMasksError):
+                raise ReconError(f"{error}. Or set data.format to one of {', '.join(readers)}") from error
+            errors.append(error)
+    if not captures:
+        raise errors[0]
+    first, *others = captures
+    for other in others:
+        if not _same_cameras(captures[first], captures[other]):
+            raise ReconError(
+                f"{folder} fits two layouts, whose cameras differ: {first} ({readers[first].looks_for}) and {other} "
+                f"({readers[other].looks_for}). Choose with data.format={first} or data.format={other}"
+            )
+    return readers[first]
+
+
+def _same_cameras(one: Capture, other: Capture) -> bool:
+    """To the rounding of text files, and the half pixel that converters lose."""
+    reach = np.ptp([view.camera.centre for view in one.views], axis=0).max()
+    return len(one.views) == len(other.views) and all(
+        np.allclose(a.camera.intrinsics, b.camera.intrinsics, rtol=1e-4, atol=0.51)
+        and np.allclose(a.camera.rotation, b.camera.rotation, atol=1e-4)
+        and np.allclose(a.camera.centre, b.camera.centre, rtol=0, atol=1e-4 * reach + 1e-9)
+        for a, b in zip(one.views, other.views, strict=True)
+    )

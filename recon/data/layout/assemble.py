@@ -1,0 +1,190 @@
+"""From a layout and a folder to a `Capture`."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from numpy import ndarray
+
+from recon.data.capture import Capture, CueLoader, View
+from recon.data.images import SUFFIXES
+from recon.data.layout import Layout
+from recon.data.layout.leds import Leds
+from recon.data.layout.maps import Image
+from recon.data.layout.masks import has_alpha
+from recon.data.layout.site import Found, Site, Stencil, singles
+from recon.data.lens import undistorted
+from recon.data.paths import Patterns, find, listed
+from recon.errors import ReconError
+
+log = logging.getLogger(__name__)
+
+
+class NoMasksError(ReconError):
+    """No file pairs with any camera, so the cameras may be those of other images."""
+
+
+def assemble(folder: Path, layout: Layout, normals: str) -> Capture:
+    layout = layout.with_normals(folder, normals)
+    site = _site(folder, layout)
+    images = _images(site, layout)
+    masks = _masks(site, layout, images)
+    stencils, ignored = _stencils(site, layout, masks)
+
+    patterns = {cue: getattr(layout, cue).files for cue in ("normal", "confidence", "albedo", "depth", "olat")}
+    found = {cue: site.find(each) for cue, each in patterns.items()} | {
+        "image": images,
+        "polar": layout.polar.find(site),
+    }
+    absent = {}
+    for cue, files in found.items():
+        layout.keep_promise(cue, bool(files), folder)
+        if not files:
+            place = normals if cue == "normal" and normals != "normal" else _place(patterns.get(cue) or cue)
+            absent[cue] = f"{folder / place} has no images named after the views. Add them"
+        elif lacking := sorted(masks.keys() - files.keys()):
+            absent[cue] = f"{site.expected(files, lacking[0])} is missing. Restore it"
+        elif extra := sorted(files.keys() - masks.keys()):
+            absent[cue] = (
+                f"{site.expected(masks, extra[0])} is missing. Restore it, or remove {files[extra[0]][0].path}"
+            )
+    incomplete = frozenset(cue for cue in absent if found[cue])
+    whole = {cue: files for cue, files in found.items() if cue not in absent}
+
+    leds = Leds(site, stencils, layout.olat, layout.lights, layout.cameras.length_of(layout.lights.unit, "lights"))
+    loaders = _loaders(layout, whole, stencils, leds, derive_image=not images)
+    as_native = "image" in whole and replace(layout.image, files=Image.files) == Image()
+    views = []
+    for index, stencil in stencils.items():
+        shot, cues = site.shots[index], {cue: each[index] for cue, each in loaders.items()}
+        view = View(
+            index, stencil.camera, stencil.mask, cues, partial(leds.lights, index), ignored.get(index), shot.name
+        )
+        if as_native and (path := images[index][0].path).suffix.lower() in SUFFIXES:
+            view = replace(view, photograph=path)
+        views.append(undistorted(view, shot.distortion, stencil.mask_path) if shot.distortion else view)
+    absent = {cue: reason for cue, reason in absent.items() if cue not in loaders}
+    return Capture(tuple(views), absent, incomplete, _overlap(found["normal"], site.find(layout.true_normal.files)))
+
+
+def _site(folder: Path, layout: Layout) -> Site:
+    if calibration := layout.cameras.read(folder):
+        return Site(folder, calibration)
+    site = Site(folder, layout.cameras.stand_in(folder, "0"))
+    if len(masks := layout.mask.find(site)) > 1 or "cameras" in layout.promised or not masks:
+        raise ReconError(f"{site.calibration.path} is missing. Add it, or name the camera file in capture.yaml")
+    return Site(folder, layout.cameras.stand_in(folder, str(*masks)))
+
+
+def _images(site: Site, layout: Layout) -> Found:
+    """A camera file's own paths come first, unless the user names others."""
+    if not layout.image.files:
+        return {}
+    return ({} if "image" in layout.promised else site.named("image")) or site.find(layout.image.files)
+
+
+def _masks(site: Site, layout: Layout, images: Found) -> Found:
+    masks = layout.mask.find(site)
+    layout.keep_promise("mask", bool(masks), site.folder)
+    if not masks and images and has_alpha(next(iter(images.values()))[0].path):
+        masks = images
+        if opaque := [path for path in singles(images, images).values() if not has_alpha(path)]:
+            raise ReconError(f"{opaque[0]} has no alpha channel for a mask, as the other images do. Add it")
+    source = site.calibration.path
+    if not masks:
+        example = Path(next(iter(site.shots.values())).name.replace("\\", "/")).stem
+        raise NoMasksError(
+            f"{site.folder / _place(layout.mask.files)} has no masks named after the cameras in {source}. Add one for "
+            f"each view, white on the object, such as {example.zfill(3)}.png, or give the images an alpha channel"
+        )
+    if site.calibration.entry:
+        for index in sorted(masks.keys() - site.shots.keys()):
+            name = site.calibration.entry.format(index)
+            raise ReconError(f"{source} has no {name} for {masks[index][0].path}. Add it, or remove that view's files")
+        return masks
+
+    example_match = next(iter(masks.values()))[0]
+    paired = {match.path for matches in masks.values() for match in matches}
+    alike = find(Path(), str(example_match.pattern)) if masks is not images else []
+    strays, unmasked = (
+        [each.path for each in alike if each.path not in paired],
+        sorted(site.shots.keys() - masks.keys()),
+    )
+    if strays and unmasked:
+        raise ReconError(
+            f"{strays[0]} has no camera in {source}, and the camera {site.shots[unmasked[0]].name} has no mask. "
+            "Name each mask after its camera, and remove the others"
+        )
+    if strays or unmasked:
+        log.info("Leaving out %d views that have no %s", len(strays or unmasked), "pose" if strays else "mask")
+    return masks
+
+
+def _stencils(site: Site, layout: Layout, masks: Found) -> tuple[dict[int, Stencil], dict[int, ndarray]]:
+    """And the views' ignored pixels, which the stencils leave out."""
+    paths, hiding = singles(masks, sorted(masks)), singles(site.find(layout.ignore.files), masks)
+    layout.keep_promise("ignore", bool(hiding), site.folder)
+    with ThreadPoolExecutor() as pool:
+        whole = dict(zip(paths, pool.map(layout.mask.read, paths.values()), strict=True))
+    ignored = {index: layout.ignore.read(path, whole[index], paths[index]) for index, path in hiding.items()}
+    stencils = {
+        i: Stencil(
+            site.shots[i].camera_for(mask.shape, paths[i]), mask & ~ignored[i] if i in ignored else mask, paths[i]
+        )
+        for i, mask in whole.items()
+    }
+    _check_sizes(stencils)
+    return stencils, ignored
+
+
+def _check_sizes(stencils: Mapping[int, Stencil]) -> None:
+    """Views may differ in size, but not when they share intrinsics."""
+    alike = defaultdict(list)
+    for stencil in stencils.values():
+        alike[tuple(stencil.camera.intrinsics.round(1).flat)].append(stencil)
+    for group in alike.values():
+        height, width = usual = Counter(each.mask.shape for each in group).most_common(1)[0][0]
+        for odd in (each for each in group if each.mask.shape != usual):
+            raise ReconError(
+                f"{odd.mask_path} is {odd.mask.shape[1]} x {odd.mask.shape[0]}, but the other views with "
+                f"its intrinsics are {width} x {height}. Save it at that size"
+            )
+
+
+def _loaders(
+    layout: Layout, found: Mapping[str, Found], stencils: Mapping[int, Stencil], leds: Leds, derive_image: bool
+) -> dict[str, dict[int, CueLoader]]:
+    readers: dict[str, Callable[[Path, Stencil], ndarray]] = {
+        "normal": layout.normal.read,
+        "confidence": layout.confidence.read,
+        "albedo": layout.albedo.read,
+        "depth": partial(layout.depth.read, length=layout.cameras.length_of(layout.depth.unit, "depth")),
+    }
+    loaders: dict[str, dict[int, CueLoader]] = {
+        cue: {index: partial(read, path, stencils[index]) for index, path in singles(found[cue], stencils).items()}
+        for cue, read in readers.items()
+        if cue in found
+    }
+    if "olat" in found:
+        loaders["olat"] = {index: partial(leds.read, index, found["olat"][index]) for index in stencils}
+    if "image" in found:
+        loaders["image"] = layout.image.loaders(singles(found["image"], stencils), stencils)
+    if "polar" in found:
+        loaders["polar"], derived = layout.polar.loaders(found["polar"], stencils, loaders.get("image", {}))
+        if derived and derive_image:
+            loaders["image"] = derived
+    return loaders
+
+
+def _place(patterns: Patterns) -> str:
+    """The folder that messages name."""
+    return next(iter(listed(patterns)), "").split("/{")[0]
+
+
+def _overlap(one: Found, other: Found) -> bool:
+    first, second = ({match.path.resolve() for each in found.values() for match in each} for found in (one, other))
+    return bool(first & second)

@@ -1,0 +1,122 @@
+"""The cues that have one file a view."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from numpy import ndarray
+
+from recon.data.capture import CueLoader
+from recon.data.images import FLIP_YZ, decode_normals, to_float
+from recon.data.layout.cameras import Unit
+from recon.data.layout.site import Stencil
+from recon.data.paths import Patterns
+from recon.data.sensor import Levels
+from recon.errors import ReconError
+from recon.options import Positive
+
+GAMMA = 2.2
+# Float files whose bright parts lie in this range are taken to have white at 1.
+PLAUSIBLE_WHITE = (1 / 16, 2)
+
+
+class Reading(NamedTuple):
+    radiance: Float[ndarray, "pixels colours"]
+    relative: bool
+    """Whether the file has no white."""
+
+
+def common_scale(readers: Mapping[int, Callable[[], Reading]], declared: float | None) -> Callable[[], float]:
+    """The factor for every view's relative values that puts white near 1. A power of two, so that it loses nothing."""
+
+    @cache
+    def found() -> float:
+        spread = list(readers.values())[:: -(-len(readers) // 3)]
+        values = np.concatenate([read().radiance.ravel() for read in spread])
+        values = values[np.isfinite(values) & (values > 0)]
+        level = float(np.quantile(values, 0.99)) if len(values) else 1
+        return 1 if PLAUSIBLE_WHITE[0] <= level <= PLAUSIBLE_WHITE[1] else float(2 ** -np.ceil(np.log2(level)))
+
+    return lambda: declared or found()
+
+
+def rgb(values: Float[ndarray, "pixels colours"]) -> Float[ndarray, "pixels 3"]:
+    return np.broadcast_to(values, (len(values), 3))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image(Levels):
+    files: Patterns = ("image/{view}", "images/{view}")
+    scale: Positive | None = None
+
+    def loaders(self, paths: Mapping[int, Path], stencils: Mapping[int, Stencil]) -> dict[int, CueLoader]:
+        readers = {index: partial(self._read, path, stencils[index]) for index, path in paths.items()}
+        scale = common_scale(readers, self.scale)
+
+        def load(index: int) -> ndarray:
+            radiance, relative = readers[index]()
+            return rgb(radiance * scale() if relative else radiance)
+
+        return {index: partial(load, index) for index in paths}
+
+    def _read(self, path: Path, stencil: Stencil) -> Reading:
+        coded = stencil.read(path)
+        white = self.white(coded)
+        return Reading(self.linear(coded, white, path, 1 if coded.dtype.kind == "f" else GAMMA), white == np.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Albedo(Levels):
+    files: Patterns = ("albedo/{view}", "albedos/{view}")
+
+    def read(self, path: Path, stencil: Stencil) -> ndarray:
+        coded = stencil.read(path)
+        return rgb(self.linear(coded, self.white(coded), path))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normal:
+    files: Patterns = ("normal/{view}", "normals/{view}")
+    frame: Literal["opengl", "opencv", "directx", "world"] | None = None
+    """By default OpenGL's camera axes, unless the folder's name says `world_space` as SuperNormal's do."""
+
+    def within(self, name: str) -> "Normal":
+        """In another folder, which SDM-UniPS or Uni-MS-PS may have written."""
+        files = (*network_outputs(name, "normal"), f"{name}/{{view}}.mat", f"{name}/{{view}}")
+        return replace(self, files=files, frame=None if "_space" in Path(name).name.lower() else self.frame)
+
+    def read(self, path: Path, stencil: Stencil) -> ndarray:
+        frame = self.frame or ("world" if "world_space" in path.parent.name.lower() else "opengl")
+        normals = decode_normals(stencil.read(path), path)
+        if frame != "opengl":
+            normals *= np.float32([1, -1, 1]) if frame == "directx" else FLIP_YZ
+        return normals if frame == "world" else normals @ stencil.camera.rotation.astype(np.float32)
+
+
+def network_outputs(name: str, stem: str) -> list[str]:
+    """SDM-UniPS's, where `name` is its session folder or the `results` in that."""
+    return [f"{name}/{inner}{{view}}.data/{stem}{suffix}" for inner in ("", "results/") for suffix in (".exr", "")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confidence:
+    files: Patterns = "confidence/{view}"
+
+    def read(self, path: Path, stencil: Stencil) -> ndarray:
+        return to_float(stencil.read(path)[:, :1]).clip(0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Depth:
+    files: Patterns = "depth/{view}"
+    unit: Unit = None
+
+    def read(self, path: Path, stencil: Stencil, length: float) -> ndarray:
+        coded = stencil.read(path)
+        if coded.shape[1] != 1:
+            raise ReconError(f"{path} is in colour. A depth map has one channel: camera z, in the cameras' units")
+        return np.c_[np.where(coded > 0, coded, np.nan) * length, np.zeros(len(coded))].astype(np.float32)

@@ -1,0 +1,45 @@
+"""Silhouettes and ignore-masks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxtyping import Bool
+from numpy import ndarray
+
+from recon.data.images import bright, filled, read_image, read_sized
+from recon.data.layout.site import Found, Site
+from recon.data.paths import Patterns
+from recon.errors import ReconError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mask:
+    files: Patterns = ("mask/{view}", "masks/{view}", "mask/{view}_mask", "masks/{view}_mask")
+    corrections: Patterns = ()
+    """They replace some views' files."""
+    invert: bool = False
+
+    def find(self, site: Site) -> Found:
+        return (site.find(self.files) or site.named("mask")) | site.find(self.corrections)
+
+    def read(self, path: Path) -> Bool[ndarray, "height width"]:
+        return filled(bright(read_image(path)) ^ self.invert, path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ignore:
+    files: Patterns = "ignore/{view}"
+    invert: bool = False
+
+    def read(self, path: Path, mask: ndarray, mask_path: Path) -> Bool[ndarray, "height width"]:
+        image = read_sized(path, mask, mask_path)
+        clear = image.shape[2] == 4 and not image[..., 3].any()
+        ignored = (bright(image) & (not clear)) ^ self.invert
+        if not (mask & ~ignored).any():
+            raise ReconError(f"{path} hides all of the object. An ignore-mask is white only on what is to be ignored")
+        return ignored
+
+
+def has_alpha(path: Path) -> bool:
+    image = read_image(path)
+    return image.shape[2] == 4 and bool(image[..., 3].min() < image[..., 3].max())

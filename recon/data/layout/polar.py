@@ -1,0 +1,186 @@
+"""Four-angle stacks, Stokes images, raw mosaics and angle maps, all read as Stokes vectors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy import ndarray
+
+from recon.data.capture import CueLoader
+from recon.data.images import read_image, to_float, under
+from recon.data.layout.maps import Reading, common_scale, rgb
+from recon.data.layout.site import Found, Site, Stencil, only
+from recon.data.paths import Match, Patterns
+from recon.data.polarization import ANGLES, stokes_from_angles, stokes_from_polarization
+from recon.data.sensor import PolarFrame, Sensor
+from recon.errors import ReconError
+from recon.options import Positive, Range
+
+KINDS = {"stack": ("stack",), "stokes": ("s0", "s1", "s2"), "mosaic": ("mosaic",), "angle": ("angle", "degree")}
+"""Each way of saving polarization, with the fields that name its files."""
+# For angle maps that come without degrees: enough for every pixel to count.
+ASSUMED_DEGREE = 0.3
+
+Loaders = dict[int, CueLoader]
+
+
+class Measured(NamedTuple):
+    stokes: Float[ndarray, "pixels colours 3"]
+    saturated: Bool[ndarray, "pixels colours"]
+    relative: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Polar(Sensor):
+    stack: Patterns = "polar/{view}/{angle}"
+    s0: Patterns = "polar/{view}/s0"
+    s1: Patterns = "polar/{view}/s1"
+    s2: Patterns = "polar/{view}/s2"
+    mosaic: Patterns = "polar/{view}"
+    angle: Patterns = "polar/{view}/angle"
+    degree: Patterns = "polar/{view}/degree"
+    plus_s0: bool = False
+    """Whether the files of s1 and s2 have s0 added, to keep them positive."""
+    angle_unit: Literal["radians", "degrees"] | None = None
+    clockwise: bool = False
+    zero: Annotated[float, Range(-360, 360)] = 0.0
+    """Where the files' angle 0 lies, in degrees anticlockwise from image right."""
+    scale: Positive | None = None
+
+    def find(self, site: Site) -> Found:
+        """The files of the first kind that is there, each with the `part` that it plays."""
+        for parts in KINDS.values():
+            found: Found = {}
+            for part in parts:
+                for index, matches in site.find(getattr(self, part)).items():
+                    named = (replace(match, fields=match.fields | {"part": part}) for match in matches)
+                    found.setdefault(index, []).extend(named)
+            if found:
+                return found
+        return {}
+
+    def loaders(self, found: Found, stencils: Mapping[int, Stencil], images: Loaders) -> tuple[Loaders, Loaders]:
+        """Those of the `polar` cue, and of the unpolarized image if the files hold intensities."""
+        parts = {match.fields["part"] for matches in found.values() for match in matches}
+        colours: dict[int, Path] = {}
+
+        def measure(index: int) -> Measured:
+            measured = self._measure(_View(index, found[index], stencils[index], parts), images.get(index))
+            colours.setdefault(measured.stokes.shape[1], found[index][0].path)
+            if len(colours) > 1:
+                raise ReconError(f"{colours[1]} is grey, but {colours[3]} is in colour. Save all views alike")
+            return measured
+
+        def reading(index: int) -> Reading:
+            stokes, _, relative = measure(index)
+            return Reading(stokes[..., 0] / 2, relative)
+
+        scale = common_scale({index: partial(reading, index) for index in stencils}, self.scale)
+
+        def polar(index: int) -> ndarray:
+            stokes, saturated, relative = measure(index)
+            stokes[saturated | ~np.isfinite(stokes).all(2)] = np.nan
+            return self._turned(stokes * scale() if relative else stokes)
+
+        def image(index: int) -> ndarray:
+            radiance, relative = reading(index)
+            return rgb((radiance * scale() if relative else radiance).clip(min=0))
+
+        derived = {} if parts.intersection(KINDS["angle"]) else {index: partial(image, index) for index in stencils}
+        return {index: partial(polar, index) for index in stencils}, dict(derived)
+
+    def _measure(self, view: "_View", image: CueLoader | None) -> Measured:
+        if "stack" in view.parts:
+            return self._stack(view)
+        if "mosaic" in view.parts:
+            frame = PolarFrame(self, view.path("mosaic"), view.stencil.mask, view.stencil.mask_path)
+            return Measured(frame.stokes(), frame.intensity(np.float32(frame.saturated)) > 0, frame.white == np.inf)
+        relative = not view.parts.intersection(KINDS["angle"])
+        stokes = (self._stokes(view) if relative else self._angle_map(view, image)).astype(np.float32)
+        return Measured(stokes, np.zeros(stokes.shape[:2], bool), relative)
+
+    def _stack(self, view: "_View") -> Measured:
+        paths = [view.behind(angle) for angle in ANGLES]
+        coded = _alike(paths, view.stencil.read)
+        white = self.white(coded[0])
+        stokes = stokes_from_angles(self.linear(coded, white, paths[0]))
+        return Measured(stokes, self.saturated(coded).any(0), white == np.inf)
+
+    def _stokes(self, view: "_View") -> ndarray:
+        paths = [view.path(part) for part in KINDS["stokes"]]
+
+        def read(path: Path) -> ndarray:
+            image, (height, width) = read_image(path), view.stencil.mask.shape
+            if path != paths[0] and not self.plus_s0 and (image.dtype.kind == "u" or path.suffix.lower() == ".hdr"):
+                raise ReconError(f"{path} cannot hold negative values. Save it as float, or set polar.plus_s0")
+            if (zoom := len(image) // height) > 1 and image.shape[:2] == (zoom * height, zoom * width):
+                image = cv2.resize(image.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+            elif image.shape[:2] != (height, width):
+                view.stencil.read(path)  # It names both sizes.
+            return under(view.stencil.mask, image).astype(np.float32)
+
+        s0, s1, s2 = _alike(paths, read)
+        return np.stack([s0, s1 - s0, s2 - s0] if self.plus_s0 else [s0, s1, s2], -1)
+
+    def _angle_map(self, view: "_View", image: CueLoader | None) -> ndarray:
+        coded = view.stencil.read(path := view.path("angle"))
+        if self.angle_unit == "degrees":
+            angle = np.radians(coded, dtype=np.float32)
+        elif coded.dtype.kind != "f":
+            angle = coded * np.float32(np.pi / self.white(coded))
+        elif (np.abs(angle := coded.astype(np.float32)) > 2.01 * np.pi).mean() > 0.01:
+            raise ReconError(f"{path} is not in radians. In capture.yaml, write 'polar: {{angle_unit: degrees}}'")
+        degree: ndarray | float = ASSUMED_DEGREE
+        if "degree" in view.parts:
+            degree = to_float(view.stencil.read(path := view.path("degree")))
+            if (degree > 1.5).mean() > 0.25:
+                raise ReconError(f"{path} has degrees of polarization far above 1. Save them from 0 to 1")
+        s0: ndarray | float = 1
+        if image:
+            s0 = 2 * (image() if angle.shape[1] == 3 else image().mean(1, keepdims=True))
+        return stokes_from_polarization(s0, angle, np.clip(degree, 0, 1))
+
+    def _turned(self, stokes: ndarray) -> ndarray:
+        if self.clockwise:
+            stokes[..., 2] *= -1
+        if self.zero:
+            cosine, sine = np.cos(np.radians(2 * self.zero)), np.sin(np.radians(2 * self.zero))
+            stokes[..., 1:] = stokes[..., 1:] @ np.float32([[cosine, sine], [-sine, cosine]])
+        return stokes
+
+
+@dataclass(frozen=True)
+class _View:
+    index: int
+    matches: list[Match]
+    stencil: Stencil
+    parts: set[str]
+    """Those that any view has."""
+
+    def path(self, part: str) -> Path:
+        if not (matches := [match for match in self.matches if match.fields["part"] == part]):
+            raise ReconError(f"the '{part}' file that goes with {self.matches[0].path} is missing. Restore it")
+        return only(matches, self.index)
+
+    def behind(self, angle: int) -> Path:
+        example = self.matches[0]
+        if "angle" not in example.fields:
+            raise ReconError(f"polar.stack must have {{angle}} in it, but is {example.pattern}")
+        if not (matches := [match for match in self.matches if int(match.fields["angle"]) == angle]):
+            digits = min(len(match.fields["angle"]) for match in self.matches)
+            missing = example.sibling(**example.fields | {"angle": str(angle).zfill(digits)})
+            raise ReconError(f"{missing} is missing. A stack needs the polarizer at 0, 45, 90 and 135 degrees")
+        return only(matches, self.index)
+
+
+def _alike(paths: list[Path], read: Callable[[Path], ndarray]) -> ndarray:
+    images = [read(path) for path in paths]
+    for path, image in zip(paths, images, strict=True):
+        if (image.shape, image.dtype) != (images[0].shape, images[0].dtype):
+            raise ReconError(f"{path} has other channels or another bit depth than {paths[0]}. Save them alike")
+    return np.stack(images)

@@ -1,0 +1,100 @@
+"""Pairing a folder's files with views, by name."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxtyping import Bool
+from numpy import ndarray
+
+from recon.data.calibrations.shot import Calibration
+from recon.data.camera import Camera
+from recon.data.images import read_masked
+from recon.data.paths import Match, Patterns, find, key, listed
+from recon.errors import ReconError
+
+MAX_VIEWS = 4096
+# Parts of a path that can tell views apart, as in left/001 and right/001.
+MAX_DEPTH = 3
+
+Found = dict[int, list[Match]]
+"""The files of each view, by its index."""
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """What is needed to read one view's cues."""
+
+    camera: Camera
+    mask: Bool[ndarray, "height width"]
+    mask_path: Path
+
+    def read(self, path: Path) -> ndarray:
+        return read_masked(path, self.mask, self.mask_path)
+
+
+class Site:
+    """A view's index is its name if all names are numbers, and otherwise its place among the names in order."""
+
+    def __init__(self, folder: Path, calibration: Calibration) -> None:
+        self.folder, self.calibration = folder, calibration
+        shots = sorted(calibration.shots, key=lambda shot: re.sub(r"\d+", lambda n: n[0].zfill(20), key(shot.name)))
+        parts = [key(shot.name).split("/")[-MAX_DEPTH:] for shot in shots]
+        tails = [["/".join(each[i:]) for i in range(len(each))] for each in parts]
+        uses = Counter(tail for each in tails for tail in each)
+        if twins := [shot.name for shot, each in zip(shots, tails, strict=True) if uses[each[0]] > 1]:
+            raise ReconError(f"{calibration.path} has several cameras named like {twins[0]}. Give each its own name")
+        by_number = all(_is_index(each[-1]) and uses[each[-1]] == 1 for each in tails)
+        indices = [int(each[-1]) if by_number else place for place, each in enumerate(tails)]
+        self.shots = dict(sorted(zip(indices, shots, strict=True)))
+        self.indices = {tail: i for i, each in zip(indices, tails, strict=True) for tail in each if uses[tail] == 1}
+        self.depth = max(map(len, parts), default=1)
+
+    def index(self, name: str) -> int | None:
+        name = key(name)
+        return int(name) if self.calibration.entry and _is_index(name) else self.indices.get(name)
+
+    def find(self, patterns: Patterns, images: bool = True) -> Found:
+        """A pattern without `{view}` gives the same files to every view."""
+        for pattern in listed(patterns):
+            found: Found = {}
+            for depth in range(1, self.depth + 1 if re.search(r"(^|[/\\])\{view\}", pattern) else 2):
+                for match in find(self.folder, pattern, images, depth):
+                    for index in [self.index(match.fields["view"])] if "view" in match.fields else self.shots:
+                        if index is not None:
+                            found.setdefault(index, []).append(match)
+            if len(found) > MAX_VIEWS:
+                raise ReconError(f"{self.folder / pattern} has {len(found)} views, and the limit is {MAX_VIEWS}")
+            if found:
+                return dict(sorted(found.items()))
+        return {}
+
+    def named(self, kind: str) -> Found:
+        """The files that the camera file itself names."""
+        paths = {index: shot.files.get(kind) for index, shot in self.shots.items()}
+        return {index: [Match(path)] for index, path in paths.items() if path and path.is_file()}
+
+    def expected(self, found: Found, index: int) -> Path | str:
+        """Where a view's file would be, to judge by the others."""
+        example, shot = next(iter(found.values()))[0], self.shots.get(index)
+        if "{view}" not in str(example.pattern):
+            return f"the file like {example.path} for view {shot.name if shot else index}"
+        if shot and not _is_index(key(shot.name)):
+            return example.sibling(view=Path(shot.name.replace("\\", "/")).stem)
+        return example.sibling(view=re.sub(r"\d+", lambda n: str(index).zfill(len(n[0])), example.fields["view"]))
+
+
+def only(matches: Sequence[Match], index: int) -> Path:
+    if len(matches) > 1:
+        raise ReconError(f"{matches[0].path} and {matches[1].path} both claim view {index}. Remove one")
+    return matches[0].path
+
+
+def singles(found: Mapping[int, Sequence[Match]], indices: Iterable[int]) -> dict[int, Path]:
+    return {index: only(found[index], index) for index in indices if index in found}
+
+
+def _is_index(name: str) -> bool:
+    return name.isdecimal() and len(name) < 10

@@ -1,0 +1,157 @@
+"""Lens distortion, and resampling a view into a pinhole frame."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy import ndarray
+from numpy.polynomial.polynomial import polyval
+
+from recon.data.arrays import MAX_PIXELS
+from recon.data.capture import CueLoader, View
+from recon.errors import ReconError
+
+WIDEST_DEGREES = 70
+MAX_SIDE = 32_000
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """Every supported format's model is a case of this one. It acts on (X / Z, Y / Z)."""
+
+    radial: tuple[float, ...] = ()
+    """Of r^2, r^4 and so on, like `divisor` and `tangential_growth`."""
+    tangential: tuple[float, ...] = (0, 0)
+    """OpenCV's p1 and p2."""
+    divisor: tuple[float, ...] = ()
+    tangential_growth: tuple[float, ...] = ()
+    prism: tuple[float, ...] = (0, 0)
+    fisheye: bool = False
+    """Whether r first becomes the angle off the axis."""
+    field_of_view: float = 0
+    """Devernay and Faugeras's omega."""
+
+    @classmethod
+    def opencv(cls, coefficients: list[float]) -> "Distortion":
+        if any(coefficients[8:]):
+            raise ValueError("OpenCV's prism and tilt terms are not supported")
+        k1, k2, p1, p2, k3, *divisor = [*coefficients, *[0.0] * 8][:8]
+        return cls((k1, k2, k3), (p1, p2), tuple(divisor))
+
+    def __bool__(self) -> bool:
+        return any((*self.radial, *self.tangential, *self.divisor, *self.prism, self.fisheye, self.field_of_view))
+
+    def __call__(self, x: ndarray, y: ndarray) -> tuple[ndarray, ndarray]:
+        if self.fisheye or self.field_of_view:
+            omega, radius = self.field_of_view, np.hypot(x, y).clip(min=1e-12)
+            angle = np.arctan(2 * radius * np.tan(omega / 2)) / omega if omega else np.arctan(radius)
+            x, y = x * angle / radius, y * angle / radius
+        square, (p1, p2) = x * x + y * y, self.tangential
+        radial = polyval(square, (1, *self.radial)) / polyval(square, (1, *self.divisor))
+        growth = polyval(square, (1, *self.tangential_growth))
+        return (
+            x * radial + (2 * p1 * x * y + p2 * (square + 2 * x * x)) * growth + self.prism[0] * square,
+            y * radial + (2 * p2 * x * y + p1 * (square + 2 * y * y)) * growth + self.prism[1] * square,
+        )
+
+
+class _Frame(NamedTuple):
+    intrinsics: Float[ndarray, "3 3"]
+    columns: Float[ndarray, "height width"]
+    rows: Float[ndarray, "height width"]
+    """Where each pixel lies in the source."""
+    inside: Bool[ndarray, "height width"]
+    rim: tuple[ndarray, ...]
+    """The source's rows and columns at which the frame ends short of the source's edge."""
+
+
+def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
+    """In a frame that holds every pixel of the source, nowhere at a lower resolution. The rest of it is ignored."""
+    find_frame = partial(_frame, tuple(view.camera.intrinsics.flat), distortion, view.mask.shape)
+    with np.errstate(all="ignore"):
+        frame = find_frame()
+    if frame is None:
+        raise ReconError(f"the lens distortion of {mask_path}'s camera is not plausible. Calibrate it again")
+
+    def share(image: ndarray) -> ndarray:
+        values = image.astype(np.float32)
+        return cv2.remap(values, frame.columns, frame.rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    mask = (share(view.mask) > 0.5) & frame.inside
+    if view.mask[frame.rim].any() or not mask.any():
+        raise ReconError(
+            f"{mask_path} reaches beyond {WIDEST_DEGREES} degrees off the axis, or beyond where its lens model holds. "
+            "Calibrate the lens again, or remove the view"
+        )
+    ignored = ~frame.inside if view.ignored is None else ~frame.inside | (share(view.ignored) > 0) & ~mask
+
+    def resampled(cue: str, load: CueLoader) -> ndarray:
+        # Frames are large, so they are found again rather than kept.
+        frame = find_frame()
+        assert frame
+        return _resample(cue, load(), view.mask, frame.columns[mask], frame.rows[mask])
+
+    cues = {cue: partial(resampled, cue, load) for cue, load in view.cues.items()}
+    camera = replace(view.camera, intrinsics=frame.intrinsics)
+    return replace(view, camera=camera, mask=mask, cues=cues, ignored=ignored, photograph=None)
+
+
+@lru_cache(maxsize=2)
+def _frame(flat: tuple[float, ...], distortion: Distortion, shape: tuple[int, int]) -> _Frame | None:
+    source, (height, width) = np.reshape(flat, (3, 3)), shape
+
+    def place(x: ndarray, y: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+        columns, rows = source[0, 0] * x + source[0, 1] * y + source[0, 2], source[1, 1] * y + source[1, 2]
+        return columns, rows, (abs(columns - (width - 1) / 2) < width / 2) & (abs(rows - (height - 1) / 2) < height / 2)
+
+    # Walking outward, toward points all along the source's edge, needs no inverse of the model.
+    along, ends = np.linspace(0, 1, 48), np.ones(48)
+    edge = np.c_[np.r_[along, along, ends, 0 * ends] * width, np.r_[ends, 0 * ends, along, along] * height] - 0.5
+    headings = np.linalg.solve(source, np.c_[edge, np.ones(len(edge))].T)[:2]
+    radii = np.geomspace(1e-3, np.tan(np.radians(WIDEST_DEGREES)), 1024)
+    ideal = (headings / np.hypot(*headings))[..., None] * radii
+    bent = distortion(*ideal)
+    stretch = np.gradient(np.hypot(*bent), radii, axis=1)
+    # Past its first turn, a polynomial folds other directions into the image.
+    sound = np.logical_and.accumulate((stretch > 0).all(0))
+    columns, rows, inside = (each[:, sound] for each in place(*bent))
+    if not inside.any():
+        return None
+    rim = tuple(each[:, -1][inside[:, -1]].round().astype(int) for each in (rows, columns))
+
+    zoom = max(np.maximum(stretch, np.hypot(*bent) / radii)[:, sound][inside].max(), 1)
+    focal, covered = np.diag(source)[:2] * zoom, ideal[..., sound][:, inside]
+    margin = 0.02 * abs(covered).max() * focal + 2
+    low, high = np.floor(covered.min(1) * focal - margin), covered.max(1) * focal + margin
+    if not (np.prod(high - low) <= MAX_PIXELS and max(high - low) <= MAX_SIDE):
+        return None
+    x, y = np.meshgrid(*(np.arange(low[i], high[i]) / focal[i] for i in (0, 1)), sparse=True)
+    columns, rows, inside = place(*distortion(x, y))
+    inside &= np.hypot(x, y) <= radii[sound][-1]
+    left, top, across, down = cv2.boundingRect(inside.view(np.uint8))
+    crop = np.s_[top : top + down, left : left + across]
+    intrinsics = np.array([[focal[0], 0, -low[0] - left], [0, focal[1], -low[1] - top], [0, 0, 1]])
+    columns, rows = (np.where(inside, each, 0)[crop].astype(np.float32) for each in (columns, rows))
+    return _Frame(intrinsics, columns, rows, inside[crop], rim) if inside.any() else None
+
+
+def _resample(cue: str, values: ndarray, mask: ndarray, columns: ndarray, rows: ndarray) -> ndarray:
+    """Bilinear among the pixels of the source's `mask`. A value that NaN contributes to is NaN."""
+    numbers = np.pad(np.cumsum(mask, dtype=np.int32).reshape(mask.shape) * mask - 1, 1, constant_values=-1)
+    left, top = np.floor(columns).astype(int), np.floor(rows).astype(int)
+    corners = [(top + down, left + across) for down in (0, 1) for across in (0, 1)]
+    sources = np.array([numbers[row + 1, column + 1] for row, column in corners])
+    weights = np.array([(1 - abs(rows - row)) * (1 - abs(columns - column)) for row, column in corners], np.float32)
+    weights *= sources >= 0
+    nearest = np.take_along_axis(sources, weights.argmax(0)[None], 0)[0]
+    if cue == "depth":
+        return values[nearest]  # A blend would bridge its steps.
+    shares = (weights / weights.sum(0)).reshape(4, -1, *[1] * (values.ndim - 1))
+    blend = sum(
+        share * values[source] for share, source in zip(shares, np.where(weights > 0, sources, nearest), strict=True)
+    )
+    return blend / np.linalg.norm(blend, axis=1, keepdims=True) if cue == "normal" else np.asarray(blend)

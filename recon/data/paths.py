@@ -1,0 +1,127 @@
+"""Finding files by patterns such as `raw/{view}/{light}`, whatever their letter case, separators and suffixes."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from recon.data.images import ARRAY_SUFFIXES, SUFFIXES
+from recon.errors import ReconError
+
+Patterns = str | Sequence[str]
+"""Alternatives, of which the first that matches anything is used."""
+
+IMAGE_SUFFIXES = SUFFIXES + ARRAY_SUFFIXES
+WILDCARDS = {
+    "*": ".*",
+    "{view}": "(?P<view>.+?)",
+    "{view+1}": r"(?P<view_after>\d+)",
+    "{light}": r"(?P<light>\d+)(?:_.*)?",
+    "{angle}": r"(?P<angle>\d+)",
+}
+MAX_WILDCARDS = 3
+
+
+@dataclass(frozen=True)
+class Match:
+    path: Path
+    fields: dict[str, str] = field(default_factory=dict)
+    pattern: Path = Path()
+
+    def sibling(self, **fields: str) -> Path:
+        """Where the file with other `fields` would be, or its folder if there are several."""
+        text = str(self.pattern)
+        for name, value in fields.items():
+            text = text.replace(f"{{{name}}}", value)
+        if "{" in text.replace("{view+1}", ""):
+            return Path(text[: text.index("{")] + "_").parent
+        return Path(text if text.lower().endswith(IMAGE_SUFFIXES) else text + self.path.suffix)
+
+
+def listed(patterns: Patterns) -> Sequence[str]:
+    return [patterns] if isinstance(patterns, str) else patterns
+
+
+def key(name: str) -> str:
+    """Equal for names of one view: `IMG_07.JPG` and `img_7`, or `view_003.data` and `3`."""
+    name = _plain(name).replace("\\", "/")
+    while (suffix := name[name.rfind(".") :]) in (*IMAGE_SUFFIXES, ".data", ".dng", ".cr2", ".nef", ".arw", ".heic"):
+        name = name.removesuffix(suffix)
+    return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"(?:^|(?<=/))view[_-]?(?=\d+$)", "", name))
+
+
+def entry(folder: Path, name: str) -> Path:
+    """`folder / name` in any letter case, and with either kind of slash."""
+    for part in Path(name.replace("\\", "/")).parts:
+        exact = folder / part
+        alike = (child for child in _children(folder) if _plain(child.name) == _plain(part))
+        folder = exact if len(part) > 255 or exact.exists() else next(alike, exact)
+    return folder
+
+
+def first_file(folder: Path, patterns: Patterns) -> Path | None:
+    """The one file or folder that the first pattern to match anything names."""
+    for pattern in listed(patterns):
+        if len(found := find(folder, pattern, images=False)) > 1:
+            raise ReconError(f"{found[0].path} and {found[1].path} both fit {pattern}. Name one in capture.yaml")
+        if found:
+            return found[0].path
+    return None
+
+
+def find(folder: Path, pattern: str, images: bool = True, depth: int = 1) -> list[Match]:
+    """Sorted by path. If they are `images`, the suffix may be left out. `{view}` spans `depth` parts of a path."""
+    parts = list(Path(pattern.replace("\\", "/")).parts)
+    steps = [(part, False) for part in parts]
+    if depth > 1 and (named := [i for i, part in enumerate(parts) if part.startswith("{view}")]):
+        steps[named[0] : named[0]] = [("*", True)] * (depth - 1)
+    found: list[tuple[Path, str, dict[str, str]]] = [(folder, "", {})]
+    for number, (part, in_view) in enumerate(steps, 1):
+        open_suffix = images and number == len(steps) and not part.lower().endswith(IMAGE_SUFFIXES)
+        found = [
+            (path, f"{above}{path.name}/" if in_view else above, more | fields)
+            for parent, above, fields in found
+            for path, more in _step(parent, part, open_suffix, pattern)
+            if all(key(fields.get(name, text)) == key(text) for name, text in more.items())
+        ]
+    return [
+        Match(path, fields | ({"view": above + fields["view"]} if above else {}), folder.joinpath(*parts))
+        for path, above, fields in found
+        if steps and (path.is_file() or not images)
+    ]
+
+
+def _step(folder: Path, part: str, open_suffix: bool, pattern: str) -> list[tuple[Path, dict[str, str]]]:
+    pieces = re.split(r"(\*|\{[^{}]*\})", part)
+    wildcards = pieces[1::2]
+    if not wildcards and not open_suffix:
+        return [(path, {})] if len(part) <= 255 and (path := entry(folder, part)).exists() else []
+    named = [each for each in wildcards if each != "*"]
+    if set(wildcards) - WILDCARDS.keys() or len(wildcards) > MAX_WILDCARDS or len(set(named)) < len(named):
+        raise ReconError(f"in the pattern {pattern}, give each name at most {MAX_WILDCARDS} of {', '.join(WILDCARDS)}")
+    expression = "".join(WILDCARDS.get(piece) or re.escape(_plain(piece)) for piece in pieces)
+    children = _children(folder)
+    if open_suffix:
+        # An array beside an image of its name is usually a by-product.
+        pictured = {child.stem for child in children if child.suffix.lower() in SUFFIXES}
+        children = [
+            each for each in children if each.suffix.lower() in (SUFFIXES if each.stem in pictured else ARRAY_SUFFIXES)
+        ]
+    found = []
+    for child in children:
+        name = unicodedata.normalize("NFC", child.stem if open_suffix else child.name)
+        if match := re.fullmatch(expression, name, re.IGNORECASE):
+            fields = match.groupdict()
+            if "view_after" in fields:
+                fields["view"] = str(int(fields.pop("view_after")) - 1)
+            found.append((child, fields))
+    return found
+
+
+def _children(folder: Path) -> list[Path]:
+    return sorted(child for child in folder.iterdir() if not child.name.startswith(".")) if folder.is_dir() else []
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
