@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from recon.errors import ReconError
 
 if TYPE_CHECKING:
+    from recon.data.convert import convert
     from recon.evaluate.metrics import eval
     from recon.presets import methods
     from recon.training.demonstration import demo
@@ -13,10 +14,11 @@ if TYPE_CHECKING:
     from recon.training.run import train
     from recon.verbs import export, load
 
-__all__ = ["ReconError", "demo", "eval", "export", "load", "methods", "normals", "train"]
+__all__ = ["ReconError", "convert", "demo", "eval", "export", "load", "methods", "normals", "train"]
 
 # Imported on first use: torch and Lightning take seconds.
 _HOMES = {
+    "convert": "data.convert",
     "demo": "training.demonstration",
     "eval": "evaluate.metrics",
     "export": "verbs",

@@ -39,6 +39,12 @@ def _parser() -> ArgumentParser:
     score.add_argument("data", metavar="DATA")
     score.add_argument("--protocol", metavar="NAME", default="default")
     score.add_argument("--json", action="store_true", help="print one JSON object")
+    score.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="data.format")
+
+    convert = verb("convert", "Write a capture of any layout in the native one.")
+    convert.add_argument("data", metavar="DATA")
+    convert.add_argument("--out", metavar="DIR", required=True)
+    convert.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="data.format and data.normals")
 
     normals = verb("normals", "Write a capture with normals, albedo and confidence from its LED images.")
     normals.add_argument("data", metavar="DATA")

@@ -16,7 +16,7 @@ from recon.data.text import parsing, read_bytes
 from recon.errors import ReconError
 
 MAX_PIXELS = 1 << 27
-MAX_MATRIX_VALUES, MAX_ARRAYS = 64, 1 << 16
+MAX_MATRIX_VALUES, MAX_CAMERAS = 64, 1 << 14
 
 
 def check_pixels(count: int, path: Path) -> None:
@@ -33,8 +33,8 @@ def read_npz(path: Path, names: str) -> dict[str, ndarray]:
     """The small matrices whose names match the expression `names`."""
     with parsing(path, "an archive from numpy.savez"), zipfile.ZipFile(path) as archive:
         wanted = [name for name in archive.namelist() if re.fullmatch(rf"({names})\.npy", name)]
-        if len(wanted) > MAX_ARRAYS:
-            raise ValueError(f"more than {MAX_ARRAYS:,} arrays")
+        if len(wanted) > MAX_CAMERAS:
+            raise ValueError(f"more than {MAX_CAMERAS:,} cameras, the limit")
         # Reading a fixed amount keeps a header from asking for more.
         members = {name[:-4]: io.BytesIO(archive.open(name).read(4096)) for name in wanted}
         return {name: _array(member, MAX_MATRIX_VALUES).astype(float) for name, member in members.items()}

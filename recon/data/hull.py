@@ -4,7 +4,9 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
+import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 SEARCH_CELLS, HULL_CELLS = 48, 80
 MARGIN = 0.05
+CLEARANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -43,35 +46,55 @@ class Hull:
 def visual_hull(views: Sequence[View], bounds: Bounds | None = None) -> Hull:
     """The hull of the trusted background, in `bounds` if given and otherwise in its own."""
     tolerated = min(len(views) // 4, 2)
-    holes = [enclosed(view.mask) for view in views]
+    hidden = [_may_hide(view) for view in views]
+    masks = [view.mask | each for view, each in zip(views, hidden, strict=True)]
+    holes = [enclosed(mask) for mask in masks]
     # Every hole starts out distrusted, and carves only once the other views confirm it.
     distrusted = [labels > 0 for labels in holes]
-    edges = [edge_distance(view.mask | filled) for view, filled in zip(views, distrusted, strict=True)]
+    edges = [edge_distance(mask | filled) for mask, filled in zip(masks, distrusted, strict=True)]
+    shown = [edge_distance(view.mask) for view in views] if any(each.any() for each in hidden) else None
 
     def carve(box: Bounds, cells: int, wrong: int) -> list[Tensor]:
         nodes = lattice_points(box.shape(2 / cells), 2 / cells)
         hulls = largest(cone_distances(_cameras(views, box), edges, nodes.reshape(-1, 3)), wrong + 1)
+        if shown:
+            # Space that every view ignores would otherwise be solid.
+            nearest = reduce(torch.minimum, cone_distances(_cameras(views, box), shown, nodes.reshape(-1, 3)))
+            hulls = [torch.maximum(hull, nearest) for hull in hulls]
         return [hull.view(nodes.shape[:3]) for hull in hulls]
 
     search = _search_box(views)
     box = _enclose(views, search, carve(search, SEARCH_CELLS, tolerated)[-1], 2 / SEARCH_CELLS)
     spacing, cameras = 2 / HULL_CELLS, _cameras(views, box)
     hulls = carve(box, HULL_CELLS, tolerated)
-    parts = missing_parts(cameras, edges, hulls[0], hulls[-1], spacing)
+    parts = missing_parts(cameras, edges, hidden, hulls[0], hulls[-1], spacing)
     false = false_holes(cameras, holes, hulls[0], spacing, tolerated)
     for kind, faults in (("missing parts", parts), ("holes that other views do not confirm", false)):
         if faulty := [view.index for view, fault in zip(views, faults, strict=True) if fault.any()]:
             log.info("Masks: ignoring %s in views %s", kind, faulty)
 
     changed = False
-    for i, view in enumerate(views):
+    for i, mask in enumerate(masks):
         if not np.array_equal(faults := parts[i] | false[i], distrusted[i]):
-            distrusted[i], edges[i], changed = faults, edge_distance(view.mask | faults), True
+            distrusted[i], edges[i], changed = faults, edge_distance(mask | faults), True
     strict = carve(box, HULL_CELLS, 0)[0] if changed else hulls[0]
     own = _enclose(views, box, strict, spacing)
     if bounds and not (math.dist(own.centre, bounds.centre) < 0.6 * own.scale and 0.4 < own.scale / bounds.scale < 2.5):
         raise ReconError("the earlier run has another place or size than this capture. Start afresh, without init")
+    distrusted = [
+        each if view.ignored is None else each | view.ignored for view, each in zip(views, distrusted, strict=True)
+    ]
     return Hull(bounds or own, edges, distrusted, strict, box)
+
+
+def _may_hide(view: View) -> Bool[ndarray, "height width"]:
+    """The ignored pixels, less any border that the object stays clear of: that is like the space beyond the frame."""
+    if view.ignored is None:
+        return np.zeros(view.mask.shape, bool)
+    labels = np.asarray(cv2.connectedComponents(view.ignored.astype(np.uint8))[1])
+    near = edge_distance(view.mask) < max(CLEARANCE * max(view.mask.shape), 2)
+    borders = np.setdiff1d(np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]], labels[near])
+    return view.ignored & ~np.isin(labels, borders)
 
 
 def _cameras(views: Sequence[View], box: Bounds) -> list[Camera]:

@@ -1,6 +1,7 @@
 """Calibrated lights, and `lights.json`."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,26 @@ class Lights:
 
     def in_unit_frame(self, bounds: "Bounds") -> "Lights":
         return self.moved(np.eye(3), -np.array(bounds.centre), 1 / bounds.scale)
+
+
+def lights_tree(views: Mapping[int, tuple[Lights, Camera]]) -> dict[str, Any]:
+    """The `lights.json` of these views' lights, which are in the world's frame."""
+    on_camera = all(lights.on_camera for lights, _ in views.values())
+    lists = {}
+    for index, (lights, camera) in views.items():
+        if on_camera:
+            lights = lights.moved(np.eye(3), -camera.centre).moved(camera.rotation, np.zeros(3))
+        # Rounding undoes the noise of the change of frame, so that views with one rig have equal lists.
+        positions, axes = lights.position[:, :3].round(9), lights.axis.round(9)
+        lists[index] = [
+            ({"position": positions[i].tolist()} if lights.near[i, 0] else {})
+            | {"direction": axes[i].tolist(), "mu": float(lights.mu[i]), "intensity": lights.intensity[i].tolist()}
+            | {"lamp": int(lamp)}
+            for i, lamp in enumerate(lights.identity)
+        ]
+    first = next(iter(lists.values()))
+    shared = all(each == first for each in lists.values())
+    return {"frame": "camera" if on_camera else "world"} | ({"lights": first} if shared else {"views": lists})
 
 
 class LightsFile:

@@ -70,6 +70,7 @@ def false_holes(
 def missing_parts(
     cameras: Sequence[Camera],
     edges: Sequence[Float[ndarray, "height width"]],
+    hidden: Sequence[Bool[ndarray, "height width"]],
     strict: Float[Tensor, "x y z"],
     consensus: Float[Tensor, "x y z"],
     spacing: float,
@@ -82,8 +83,8 @@ def missing_parts(
     widths = [max(spacing * camera.focal / camera.depth(np.zeros(3)), 1.0) for camera in cameras]
 
     needed_by = torch.zeros(len(disputed), dtype=torch.int32)
-    for camera, edge, width in zip(cameras, edges, widths, strict=True):
-        unfilled = (edge < -1) & ~_splat(camera, kept, edge.shape, width)
+    for camera, edge, width, ignored in zip(cameras, edges, widths, hidden, strict=True):
+        unfilled = (edge < -1) & ~ignored & ~_splat(camera, kept, edge.shape, width)
         if unfilled.any():
             needed_by += torch.from_numpy(unfilled[_pixels(camera, disputed, edge.shape)])
     needed = disputed[needed_by >= 2]

@@ -36,7 +36,7 @@ def stokes(raw: Float[ndarray, "height width"], period: int, full: bool) -> Floa
     across, down = _along_rows(raw, period), _along_rows(raw.T, period).T
     a, b = _spread(across, period, full), _spread(down, period, full)
     if full and period == 2:
-        rows, columns = (np.resize(np.float32([1, -1]), side) for side in raw.shape)
+        rows, columns = (np.resize(np.array([1, -1], np.float32), side) for side in raw.shape)
         mean = raw[..., None] - a * columns[:, None] - b * rows[:, None, None]
     else:
         # Where a and b vary, they do not quite cancel within a cell.

@@ -1,5 +1,6 @@
 """Finding files by patterns such as `raw/{view}/{light}`, whatever their letter case, separators and suffixes."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -54,9 +55,10 @@ def key(name: str) -> str:
 def entry(folder: Path, name: str) -> Path:
     """`folder / name` in any letter case, and with either kind of slash."""
     for part in Path(name.replace("\\", "/")).parts:
+        # Camera files name paths on other machines, which may be anything here.
         exact = folder / part
-        alike = (child for child in _children(folder) if _plain(child.name) == _plain(part))
-        folder = exact if len(part) > 255 or exact.exists() else next(alike, exact)
+        others = [] if os.access(exact, os.F_OK) or not os.access(folder, os.R_OK) else _children(folder)
+        folder = next((child for child in others if _plain(child.name) == _plain(part)), exact)
     return folder
 
 
@@ -96,7 +98,7 @@ def _step(folder: Path, part: str, open_suffix: bool, pattern: str) -> list[tupl
     pieces = re.split(r"(\*|\{[^{}]*\})", part)
     wildcards = pieces[1::2]
     if not wildcards and not open_suffix:
-        return [(path, {})] if len(part) <= 255 and (path := entry(folder, part)).exists() else []
+        return [(path, {})] if os.access(path := entry(folder, part), os.F_OK) else []
     named = [each for each in wildcards if each != "*"]
     if set(wildcards) - WILDCARDS.keys() or len(wildcards) > MAX_WILDCARDS or len(set(named)) < len(named):
         raise ReconError(f"in the pattern {pattern}, give each name at most {MAX_WILDCARDS} of {', '.join(WILDCARDS)}")

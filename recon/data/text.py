@@ -64,7 +64,7 @@ def is_number(text: str) -> bool:
 
 def read_rows(path: Path) -> list[list[float]]:
     """Rows of numbers, under any titles."""
-    rows = []
+    rows: list[list[float]] = []
     for number, line in read_lines(path):
         fields = re.split(SEPARATORS, line)
         if not rows and sum(map(is_number, fields)) * 2 < len(fields) + (not is_number(fields[0])):

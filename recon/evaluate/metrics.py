@@ -1,9 +1,10 @@
 """The scores of docs/evaluation.md."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,7 +12,8 @@ from numpy import ndarray
 from scipy.spatial.transform import Rotation
 
 from recon.data.capture import Capture, View
-from recon.data.readers import read_capture
+from recon.data.layout import TRUE_NORMALS
+from recon.data.readers import find_reader, reading_settings
 from recon.errors import ReconError
 from recon.evaluate.surface import Surface, read_geometry
 
@@ -34,19 +36,14 @@ class Truth:
 
     @classmethod
     def read(cls, folder: Path, format: str | None = None) -> "Truth | None":
-        mesh, scan, normals = folder / "mesh_gt.ply", folder / "scan_points.ply", folder / "normal_gt"
-        if not (mesh.exists() or scan.exists() or normals.exists()):
+        reader = find_reader(folder, format)
+        mesh, scan, normals = reader.truth(folder)
+        if not (mesh or scan or normals):
             return None
-        capture = read_capture(folder, format, normals.name)
-        if normals.exists() and "normal" not in capture.cues:
-            raise ReconError(
-                capture.absent.get("normal", f"{normals} does not cover every view. Complete or remove it")
-            )
-        for view in capture.views if normals.exists() else ():
+        capture = reader.read_true_normals(folder) if normals else reader.read(folder, TRUE_NORMALS)
+        for view in capture.views if normals else ():
             view.cues["normal"]()  # A damaged map should stop a run before it trains.
-        return cls(
-            capture, Surface.read(mesh) if mesh.exists() else None, read_geometry(scan)[0] if scan.exists() else None
-        )
+        return cls(capture, Surface.read(mesh) if mesh else None, read_geometry(scan)[0] if scan else None)
 
 
 def score(mesh: Surface, truth: Truth, views: Sequence[View]) -> Metrics:
@@ -113,12 +110,20 @@ def evaluate(mesh: Surface, truth: Truth) -> Metrics:
     return metrics
 
 
-def eval(mesh: str | PathLike[str], data: str | PathLike[str], protocol: str = "default") -> Metrics:
-    """Score any mesh against the ground truth in a capture's folder, as far as that truth allows."""
+def eval(
+    mesh: str | PathLike[str],
+    data: str | PathLike[str],
+    protocol: str = "default",
+    *,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+) -> Metrics:
+    """Score any mesh against the ground truth in a capture's folder, as far as that truth allows.
+
+    Args:
+        overrides: `data.format`, as a `KEY=VALUE` text or in a mapping.
+    """
     if protocol != "default":
         raise ReconError(f"unknown protocol '{protocol}'. Use 'default'")
-    if not Path(data).is_dir():
-        raise ReconError(f"{data} is not a folder. Give the folder that holds the capture")
-    if (truth := Truth.read(Path(data))) is None:
+    if (truth := Truth.read(Path(data), reading_settings(overrides, ["format"]).get("format"))) is None:
         raise ReconError(f"{data} has no ground truth. Add mesh_gt.ply, scan_points.ply or normal_gt/")
     return evaluate(Surface.read(Path(mesh)), truth)

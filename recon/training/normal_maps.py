@@ -17,10 +17,12 @@ from torch import Tensor
 
 from recon.config import Data, Tree, merge, override_layers, section
 from recon.data.capture import Capture
-from recon.data.images import write_image, write_masked, write_normals
+from recon.data.convert import check_outside, write_capture
+from recon.data.images import write_masked, write_normals
+from recon.data.layout import TRUE_NORMALS
 from recon.data.paths import entry
-from recon.data.readers import read_capture
-from recon.data.readers.native import Native, write_cameras
+from recon.data.readers import Reader, find_reader
+from recon.data.readers.native import Native
 from recon.errors import ReconError
 from recon.files import atomic_folder
 from recon.models import transport
@@ -58,12 +60,12 @@ def normals(
     data, out, layers = Path(data), Path(out), override_layers(overrides)
     if distance is not None and not 0 < distance < math.inf:
         raise ReconError(f"--distance must be above zero, not {distance}")
-    if out.resolve().is_relative_to(data.resolve()):
-        raise ReconError(f"{out} is inside {data}, which stays untouched. Give another --out")
+    check_outside(out, data)
     chosen: Data = section(Data, reduce(merge, layers, Tree()), "data")
     if chosen.views is not None or chosen.holdout is not None:
         raise ReconError("data.views and data.holdout do not apply: every view gets normals. Remove them")
-    capture = read_capture(data, chosen.format, "normal_gt")
+    reader = find_reader(data, chosen.format)
+    capture = reader.read(data, TRUE_NORMALS)
     if "olat" not in capture.cues:
         raise ReconError(f"normals come from LED images, but {capture.absent.get('olat', 'this layout has none')}")
     if len(capture.views) == 1 and any(layer.keys() - {"data"} for layer in layers):
@@ -78,7 +80,7 @@ def normals(
                 f"the lights do not explain the images (mean confidence {confidence:.3f}). Check the lights' order, "
                 "frame and units, and that the images are linear"
             )
-        _copy(data, capture, truth, folder)
+        _copy(reader, data, capture, folder)
         brightest = max(float(np.quantile(each.albedo, 0.99)) for each in found)
         # With relative intensities, albedo has no scale of its own.
         scale = 1 if 0.02 < brightest < 1.5 else 0.8 / max(brightest, 1e-30)
@@ -138,25 +140,20 @@ def _observations(system: System, view: int) -> list[np.ndarray]:
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
-def _copy(data: Path, capture: Capture, truth: list[np.ndarray] | None, folder: Path) -> None:
-    """All of a native capture but what is being replaced; of any other, the cameras, masks and true normals."""
-    if Native().recognises(data):
-        replaced = {entry(data, name).name for name in WRITTEN}
+def _copy(reader: Reader, data: Path, capture: Capture, folder: Path) -> None:
+    """All but what is being replaced: a plain native capture's very files, and any other converted."""
+    if not isinstance(reader, Native) or reader.declaration:
+        return write_capture(reader, data, capture, folder, without=WRITTEN)
+    replaced = {entry(data, name).name for name in WRITTEN}
 
-        def copy(source: Path, target: Path) -> None:
-            # Not copytree, which would pass on a read-only source's permissions.
-            if source.is_dir():
-                target.mkdir(exist_ok=True)
-                for child in source.iterdir():
-                    if source != data or child.name not in replaced:
-                        copy(child, target / child.name)
-            else:
-                shutil.copyfile(source, target)
+    def copy(source: Path, target: Path) -> None:
+        # Not copytree, which would pass on a read-only source's permissions.
+        if source.is_dir():
+            target.mkdir(exist_ok=True)
+            for child in source.iterdir():
+                if source != data or child.name not in replaced:
+                    copy(child, target / child.name)
+        else:
+            shutil.copyfile(source, target)
 
-        copy(data, folder)
-        return
-    write_cameras(folder, {view.index: view.camera for view in capture.views})
-    for i, view in enumerate(capture.views):
-        write_image(folder / f"mask/{view.index:03}.png", view.mask.astype(np.uint8) * 255)
-        if truth:
-            write_normals(folder / f"normal_gt/{view.index:03}.png", truth[i] @ view.camera.rotation.T, view.mask)
+    copy(data, folder)

@@ -103,7 +103,7 @@ def train(
     write_mesh(out / MESH, mesh)
     log.info("Wrote %s: %d faces", out / MESH, len(mesh.faces))
     watch.lap("meshing")
-    scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, out) if truth else None
+    scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, capture, out) if truth else None
     watch.lap("scoring")
     log.info("Seconds: %s", watch)
     return Result(out, out / MESH, scores, watch.seconds)
@@ -146,13 +146,16 @@ def start(system: System, hull: Hull, init: Checkpoint | None) -> None:
         fit_shape(system.field, shape, general.seed)
 
 
-def _write_scores(surface: Surface, truth: metrics.Truth, system: System, out: Path) -> dict[str, Any]:
+def _write_scores(
+    surface: Surface, truth: metrics.Truth, system: System, capture: Capture, out: Path
+) -> dict[str, Any]:
     settings = system.config
     scores: dict[str, Any] = metrics.evaluate(surface, truth)
     log.info("Scores: %s", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
     if held_out := [view for view in truth.capture.views if view.index in settings.data.held_out]:
         scores["holdout"] = metrics.score(surface, truth, held_out)
-    used_truth = "normal" in system.pixels.cues and Path(settings.data.normals).name.lower() == "normal_gt"
+    named_truth = capture.normals_are_truth or Path(settings.data.normals).name.lower() == "normal_gt"
+    used_truth = "normal" in system.pixels.cues and named_truth
     if used_truth:
         log.info("These scores come from training on the true normals")
     scores = {"format": metrics.FORMAT, **scores, "trained_on_truth": used_truth}

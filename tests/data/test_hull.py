@@ -72,3 +72,23 @@ def test_cameras_that_face_away_are_refused():
     views = views_of(scenes.ball, 6)
     with pytest.raises(ReconError, match="behind"):
         visual_hull([replace(view, camera=replace(view.camera, centre=-view.camera.centre)) for view in views])
+
+
+def ignoring(view, ignored):
+    return replace(view, mask=view.mask & ~ignored, ignored=ignored)
+
+
+def test_an_occluder_in_most_views_does_no_harm():
+    views, (rows, columns) = views_of(scenes.snowman, 12, 64), np.mgrid[:64, :64]
+    bar = np.abs(columns - 0.3 * rows - 24) < 7
+    hull = visual_hull([ignoring(view, bar) if view.index % 3 else view for view in views])
+    assert_holds(hull, scenes.snowman)
+    assert hull.bounds.scale < 1.15
+    assert hull.distrusted[1][bar].all() and not hull.distrusted[0].any()
+
+
+def test_an_ignored_border_adds_no_volume():
+    views, border = views_of(scenes.ball, 6, 64), np.pad(np.zeros((60, 60), bool), 2, constant_values=True)
+    hull = visual_hull([ignoring(view, border) for view in views])
+    assert hull.bounds == visual_hull(views).bounds
+    assert hull.distrusted[2][border].all()

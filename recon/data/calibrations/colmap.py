@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, numbers
+from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, limited, numbers
 from recon.data.camera import Camera
 from recon.data.lens import Distortion
 from recon.data.paths import entry
@@ -37,10 +37,10 @@ def read(folder: Path) -> Calibration:
     cameras, images = (entry(folder, name + (".bin" if binary else ".txt")) for name in ("cameras", "images"))
     with parsing(cameras, "COLMAP's list of cameras"):
         records = _binary_cameras(cameras) if binary else _text_cameras(cameras)
-        lenses = {int(number): _lens(cameras, *rest) for number, *rest in records}
+        lenses = {int(number): _lens(cameras, *rest) for number, *rest in limited(records)}
     with parsing(images, "COLMAP's list of images"):
         shots = []
-        for _, *pose, number, name in _binary_images(images) if binary else _text_images(images):
+        for _, *pose, number, name in limited(_binary_images(images) if binary else _text_images(images)):
             if int(number) not in lenses:
                 raise ReconError(f"{cameras} lacks camera {number}, which {name} uses. Export the model again")
             matrix, *rest = lenses[int(number)]
@@ -97,7 +97,7 @@ def _text_images(path: Path) -> Records:
 
 
 class _Cursor:
-    """Counts need no limit of their own: a record that the file does not hold is an error."""
+    """Nothing is allocated from a count: a record that the file does not hold is an error."""
 
     def __init__(self, path: Path) -> None:
         self.content, self.offset = read_bytes(path), 0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, numbers, posed
+from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, limited, numbers, posed
 from recon.data.lens import Distortion
 from recon.data.paths import entry
 from recon.data.text import parsing
@@ -18,7 +18,7 @@ def read(path: Path, tree: Any) -> Calibration:
         lenses = {str(each["intrinsicId"]): each for each in tree["intrinsics"]}
         poses = {str(each["poseId"]): each["pose"]["transform"] for each in tree.get("poses", ())}
         shots = []
-        for view in tree["views"]:
+        for view in limited(tree["views"]):
             if "rigId" in view and str(view.get("isPoseIndependant")).lower() in ("0", "false"):
                 raise ReconError(f"{path} has a camera rig, which is not supported. Solve it without the rig")
             if pose := poses.get(str(view.get("poseId"))):

@@ -9,7 +9,7 @@ from defusedxml import ElementTree
 from jaxtyping import Float
 from numpy import ndarray
 
-from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, numbers, posed
+from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, limited, numbers, posed
 from recon.data.lens import Distortion
 from recon.data.text import parsing, read_bytes
 from recon.errors import ReconError
@@ -33,7 +33,7 @@ def read(path: Path) -> Calibration:
         transforms = [each.find("transform") for each in chunk.findall("components/*") if each.get("id") in components]
         to_world = _similarity(next((t for t in (*transforms, chunk.find("transform")) if t is not None), None))
         sensors, shots = {sensor.get("id"): sensor for sensor in chunk.findall("sensors/sensor")}, []
-        for camera in cameras:
+        for camera in limited(cameras):
             matrix, *rest = _lens(path, sensors[camera.attrib["sensor_id"]])
             pose = to_world @ _values(camera, "transform", "").reshape(4, 4)
             shots.append(Shot.of(camera.attrib["label"], posed(matrix, pose), *rest))

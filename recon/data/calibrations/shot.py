@@ -1,19 +1,22 @@
 """What a camera file says about one view."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
 
+from recon.data.arrays import MAX_CAMERAS
 from recon.data.camera import Camera
 from recon.data.lens import Distortion
 from recon.errors import ReconError
 
 Shape = tuple[int, ...]
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,12 @@ class Calibration:
     shots: Sequence[Shot]
     entry: str | None = None
     """For a file that must hold every view by number: its name for a view's entry, such as `world_mat_{}`."""
+
+
+def limited(records: Iterable[Record]) -> list[Record]:
+    if len(first := list(islice(records, MAX_CAMERAS + 1))) > MAX_CAMERAS:
+        raise ValueError(f"it has more than {MAX_CAMERAS:,} cameras, the limit")
+    return first
 
 
 def numbers(values: Any, *shape: int) -> ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from recon.data.calibrations.shot import Calibration, Shape, Shot, image_size, intrinsics, numbers, posed
+from recon.data.calibrations.shot import Calibration, Shape, Shot, image_size, intrinsics, limited, numbers, posed
 from recon.data.camera import Camera
 from recon.data.lens import Distortion
 from recon.data.paths import entry
@@ -19,7 +19,7 @@ PERSPECTIVE = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
 
 def read(path: Path, tree: Any) -> Calibration:
     with parsing(path, KIND):
-        return Calibration(path, [_shot(path, tree | frame) for frame in tree["frames"]])
+        return Calibration(path, [_shot(path, tree | frame) for frame in limited(tree["frames"])])
 
 
 def _shot(path: Path, frame: dict[str, Any]) -> Shot:

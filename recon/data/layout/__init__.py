@@ -12,6 +12,9 @@ from recon.data.layout.polar import Polar
 from recon.data.paths import Patterns, find, first_file, listed
 from recon.errors import ReconError
 
+TRUE_MESHES, TRUE_SCANS = (
+    tuple(f"{name}.{suffix}" for suffix in ("ply", "obj", "stl", "glb", "off")) for name in ("mesh_gt", "scan_points")
+)
 TRUE_NORMALS = "normal_gt"
 """As `data.normals`, this names the true normals wherever a layout keeps them."""
 
@@ -42,8 +45,8 @@ class Layout:
     polar: Polar = field(default_factory=Polar)
     olat: Olat = field(default_factory=Olat)
     lights: Lighting = field(default_factory=Lighting)
-    true_mesh: Geometry = field(default_factory=lambda: Geometry(file=("mesh_gt.ply", "mesh.obj")))
-    true_scan: Geometry = field(default_factory=lambda: Geometry(file="scan_points.ply"))
+    true_mesh: Geometry = field(default_factory=lambda: Geometry(file=(*TRUE_MESHES, "mesh.obj")))
+    true_scan: Geometry = field(default_factory=lambda: Geometry(file=TRUE_SCANS))
     true_normal: Normal = field(
         default_factory=lambda: Normal(files=("normal_gt/{view}", "normal_world_space_GT/{view}"))
     )
@@ -54,7 +57,7 @@ class Layout:
     def around(cls, cameras: Cameras, **others: Any) -> "Layout":
         """For another tool's project. There, `depth/` has unknown units, and `mesh.obj` is that tool's result."""
         image = Image(files=(*Image.files, "rgb/{view}", "photos/{view}", "{view}"))
-        usual = cls(cameras=cameras, image=image, depth=Depth(files=()), true_mesh=Geometry(file="mesh_gt.ply"))
+        usual = cls(cameras=cameras, image=image, depth=Depth(files=()), true_mesh=Geometry(file=TRUE_MESHES))
         return replace(usual, **others)
 
     def with_normals(self, folder: Path, name: str) -> "Layout":

@@ -33,6 +33,8 @@ def assemble(folder: Path, layout: Layout, normals: str) -> Capture:
     site = _site(folder, layout)
     images = _images(site, layout)
     masks = _masks(site, layout, images)
+    if masks is images:
+        layout = replace(layout, mask=replace(layout.mask, alpha=True))
     stencils, ignored = _stencils(site, layout, masks)
 
     patterns = {cue: getattr(layout, cue).files for cue in ("normal", "confidence", "albedo", "depth", "olat")}
@@ -75,9 +77,10 @@ def _site(folder: Path, layout: Layout) -> Site:
     if calibration := layout.cameras.read(folder):
         return Site(folder, calibration)
     site = Site(folder, layout.cameras.stand_in(folder, "0"))
-    if len(masks := layout.mask.find(site)) > 1 or "cameras" in layout.promised or not masks:
+    masks, shared = layout.mask.find(site), "{view" not in str(layout.mask.files)
+    if (len(masks) != 1 and not shared) or "cameras" in layout.promised:
         raise ReconError(f"{site.calibration.path} is missing. Add it, or name the camera file in capture.yaml")
-    return Site(folder, layout.cameras.stand_in(folder, str(*masks)))
+    return Site(folder, layout.cameras.stand_in(folder, str(next(iter(masks), 0))))
 
 
 def _images(site: Site, layout: Layout) -> Found:
@@ -92,9 +95,9 @@ def _masks(site: Site, layout: Layout, images: Found) -> Found:
     layout.keep_promise("mask", bool(masks), site.folder)
     if not masks and images and has_alpha(next(iter(images.values()))[0].path):
         masks = images
-        if opaque := [path for path in singles(images, images).values() if not has_alpha(path)]:
-            raise ReconError(f"{opaque[0]} has no alpha channel for a mask, as the other images do. Add it")
     source = site.calibration.path
+    if not masks and "{view" not in str(layout.mask.files):
+        raise NoMasksError(f"{site.folder / _place(layout.mask.files)}.png is missing. Add it, white on the object")
     if not masks:
         example = Path(next(iter(site.shots.values())).name.replace("\\", "/")).stem
         raise NoMasksError(

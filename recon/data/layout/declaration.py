@@ -33,6 +33,8 @@ class Declaration:
         return "file" in self.sections.get("cameras", {})
 
     def amend(self, layout: Layout) -> Layout:
+        if self.names_cameras and not self.layout:
+            layout = Layout.around(layout.cameras)
         for key, given in self.sections.items():
             section, patterns = getattr(layout, key), _patterns(key)
             if main := [name for name in patterns if name in given and name not in SUPPLEMENTS]:

@@ -96,7 +96,7 @@ class Leds:
         if not (tables := lighting.tables(self.site, list(self.stencils))):
             if lighting.frame or lighting.toward_light or lighting.mu:
                 raise ReconError("lights.frame, toward_light and mu describe tables. Remove them, or name the tables")
-            names = [entry(self.site.folder, name) for name in listed(lighting.file) or [Lighting.file]]
+            names = [entry(self.site.folder, name) for name in listed(lighting.file or Lighting.file)]
             path = next((name for name in names if name.exists()), names[0])
             return dict.fromkeys(self.stencils, LightsFile(read_json(path, MAX_BYTES), path))
         if lighting.frame is None:

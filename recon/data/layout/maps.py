@@ -71,7 +71,7 @@ class Image(Levels):
 
 @dataclass(frozen=True, kw_only=True)
 class Albedo(Levels):
-    files: Patterns = ("albedo/{view}", "albedos/{view}")
+    files: Patterns = "albedo/{view}"
 
     def read(self, path: Path, stencil: Stencil) -> ndarray:
         coded = stencil.read(path)
@@ -80,7 +80,7 @@ class Albedo(Levels):
 
 @dataclass(frozen=True, kw_only=True)
 class Normal:
-    files: Patterns = ("normal/{view}", "normals/{view}")
+    files: Patterns = "normal/{view}"
     frame: Literal["opengl", "opencv", "directx", "world"] | None = None
     """By default OpenGL's camera axes, unless the folder's name says `world_space` as SuperNormal's do."""
 
@@ -93,7 +93,7 @@ class Normal:
         frame = self.frame or ("world" if "world_space" in path.parent.name.lower() else "opengl")
         normals = decode_normals(stencil.read(path), path)
         if frame != "opengl":
-            normals *= np.float32([1, -1, 1]) if frame == "directx" else FLIP_YZ
+            normals *= np.array([1, -1, 1], np.float32) if frame == "directx" else FLIP_YZ
         return normals if frame == "world" else normals @ stencil.camera.rotation.astype(np.float32)
 
 

@@ -18,12 +18,17 @@ class Mask:
     corrections: Patterns = ()
     """They replace some views' files."""
     invert: bool = False
+    alpha: bool = False
+    """Whether the files' colours are something else, so that only an alpha channel will do."""
 
     def find(self, site: Site) -> Found:
         return (site.find(self.files) or site.named("mask")) | site.find(self.corrections)
 
     def read(self, path: Path) -> Bool[ndarray, "height width"]:
-        return filled(bright(read_image(path)) ^ self.invert, path)
+        image = read_image(path)
+        if self.alpha and image.shape[2] != 4:
+            raise ReconError(f"{path} has no alpha channel, which should hold its mask. Add it")
+        return filled(bright(image[..., 3:] if self.alpha else image) ^ self.invert, path)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -99,7 +99,9 @@ class Polar(Sensor):
             return self._stack(view)
         if "mosaic" in view.parts:
             frame = PolarFrame(self, view.path("mosaic"), view.stencil.mask, view.stencil.mask_path)
-            return Measured(frame.stokes(), frame.intensity(np.float32(frame.saturated)) > 0, frame.white == np.inf)
+            return Measured(
+                frame.stokes(), frame.intensity(frame.saturated.astype(np.float32)) > 0, frame.white == np.inf
+            )
         relative = not view.parts.intersection(KINDS["angle"])
         stokes = (self._stokes(view) if relative else self._angle_map(view, image)).astype(np.float32)
         return Measured(stokes, np.zeros(stokes.shape[:2], bool), relative)
@@ -109,7 +111,7 @@ class Polar(Sensor):
         coded = _alike(paths, view.stencil.read)
         white = self.white(coded[0])
         stokes = stokes_from_angles(self.linear(coded, white, paths[0]))
-        return Measured(stokes, self.saturated(coded).any(0), white == np.inf)
+        return Measured(stokes, np.asarray(self.saturated(coded).any(0)), white == np.inf)
 
     def _stokes(self, view: "_View") -> ndarray:
         paths = [view.path(part) for part in KINDS["stokes"]]
@@ -150,7 +152,7 @@ class Polar(Sensor):
             stokes[..., 2] *= -1
         if self.zero:
             cosine, sine = np.cos(np.radians(2 * self.zero)), np.sin(np.radians(2 * self.zero))
-            stokes[..., 1:] = stokes[..., 1:] @ np.float32([[cosine, sine], [-sine, cosine]])
+            stokes[..., 1:] = stokes[..., 1:] @ np.array([[cosine, sine], [-sine, cosine]])
         return stokes
 
 

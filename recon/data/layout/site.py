@@ -1,5 +1,6 @@
 """Pairing a folder's files with views, by name."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -74,7 +75,7 @@ class Site:
     def named(self, kind: str) -> Found:
         """The files that the camera file itself names."""
         paths = {index: shot.files.get(kind) for index, shot in self.shots.items()}
-        return {index: [Match(path)] for index, path in paths.items() if path and path.is_file()}
+        return {index: [Match(path)] for index, path in paths.items() if path and os.access(path, os.F_OK)}
 
     def expected(self, found: Found, index: int) -> Path | str:
         """Where a view's file would be, to judge by the others."""

@@ -7,19 +7,21 @@ register theirs as entry points in the group `recon.readers`.
 import inspect
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from recon import plugins
 from recon.data.capture import Capture
-from recon.data.layout import Layout, TruthFiles
+from recon.data.layout import TRUE_NORMALS, Layout, TruthFiles
 from recon.data.layout.assemble import NoMasksError, assemble
 from recon.data.layout.declaration import NAME, Declaration
 from recon.data.paths import entry, find
 from recon.errors import ReconError
+from recon.options import reject_unknown
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,13 @@ class Reader(ABC):
     def truth(self, folder: Path) -> TruthFiles:
         """If there are true normals, `read` gives them for `normals="normal_gt"`."""
         return Layout().truth(folder)
+
+    def read_true_normals(self, folder: Path) -> Capture:
+        capture = self.read(folder, TRUE_NORMALS)
+        if "normal" not in capture.cues:
+            reason = capture.absent.get("normal", "they do not cover every view. Complete or remove them")
+            raise ReconError(f"the true normals of {folder}: {reason}")
+        return capture
 
 
 class LayoutReader(Reader):
@@ -77,6 +86,13 @@ def read_capture(folder: Path, format: str | None = None, normals: str = "normal
     return find_reader(folder, format).read(folder, normals)
 
 
+def reading_settings(overrides: Sequence[str] | Mapping[str, Any], keys: Sequence[str]) -> dict[str, str]:
+    """The `data` keys of a verb that only reads, and so need not import the whole config."""
+    pairs = overrides if isinstance(overrides, Mapping) else dict(text.partition("=")[::2] for text in overrides)
+    reject_unknown(pairs, [f"data.{key}" for key in keys], "")
+    return {key.removeprefix("data."): str(value) for key, value in pairs.items() if value not in (None, "", "null")}
+
+
 def find_reader(folder: Path, format: str | None = None) -> Reader:
     if not folder.is_dir():
         raise ReconError(f"{folder} is not a folder. Give the folder that holds the capture")
@@ -95,7 +111,7 @@ def find_reader(folder: Path, format: str | None = None) -> Reader:
     elif declaration and declaration.names_cameras:
         readers = {"native": readers["native"]}
     else:
-        readers = _recognising(folder, readers, fallback=bool(declaration and "mask" in declaration.sections))
+        readers = _recognising(folder, readers, declaration)
     for name, reader in readers.items():
         if isinstance(reader, LayoutReader):
             reader.declaration = declaration
@@ -118,9 +134,11 @@ def _registered() -> dict[str, Reader]:
     return readers
 
 
-def _recognising(folder: Path, readers: Mapping[str, Reader], fallback: bool) -> dict[str, Reader]:
+def _recognising(folder: Path, readers: Mapping[str, Reader], declaration: Declaration | None) -> dict[str, Reader]:
     fitting = {name: reader for name, reader in readers.items() if reader.recognises(folder)}
-    if not fitting and fallback:
+    # A single view needs no camera file.
+    single = sum(match.fields["view"].isdecimal() for match in find(folder, "mask/{view}")) == 1
+    if not fitting and (single or (declaration and "mask" in declaration.sections)):
         return {"native": readers["native"]}
     if not fitting:
         sought = "".join(f"\n  {name}: {reader.looks_for}" for name, reader in readers.items())

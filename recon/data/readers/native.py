@@ -7,7 +7,6 @@ import numpy as np
 
 from recon.data.camera import Camera
 from recon.data.layout import Layout
-from recon.data.paths import find
 from recon.data.readers import LayoutReader
 from recon.files import atomic
 
@@ -15,11 +14,6 @@ from recon.files import atomic
 class Native(LayoutReader):
     marks = ("cameras.npz", "cameras_sphere.npz")
     layout = Layout()
-
-    def recognises(self, folder: Path) -> bool:
-        """A single view needs no camera."""
-        masks = [match for match in find(folder, "mask/{view}") if match.fields["view"].isdecimal()]
-        return super().recognises(folder) or len(masks) == 1
 
 
 def write_cameras(folder: Path, cameras: Mapping[int, Camera]) -> None:
