@@ -2,9 +2,6 @@
 
 import json
 import re
-import struct
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +12,8 @@ import numpy as np
 from recon.errors import ReconError
 
 MAX_BYTES, MAX_TABLE_BYTES = 1 << 28, 1 << 22
+ORDERS = (("x", "y", "z"), ("r", "g", "b"), ("red", "green", "blue"))
 SEPARATORS = r"""[\s,;"']+"""
-_DAMAGE = (
-    *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RuntimeError, SyntaxError, TypeError),
-    *(OSError, ValueError, struct.error, zipfile.BadZipFile, zlib.error),
-)
 
 
 @contextmanager
@@ -28,7 +22,9 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     try:
         with np.errstate(divide="raise", over="raise", invalid="raise"):
             yield
-    except _DAMAGE as error:
+    except ReconError:
+        raise
+    except Exception as error:  # Each parser fails in its own ways.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise ReconError(f"{path} is truncated or is not {kind} ({cause}). Export it again") from error
 
@@ -63,17 +59,22 @@ def is_number(text: str) -> bool:
 
 
 def read_rows(path: Path) -> list[list[float]]:
-    """Rows of numbers, under any titles."""
+    """Rows of numbers, under any titles. Columns that are titled x, y and z, or as colours, are put in that order."""
     rows: list[list[float]] = []
+    title: list[str] = []
     for number, line in read_lines(path):
         fields = re.split(SEPARATORS, line)
         if not rows and sum(map(is_number, fields)) * 2 < len(fields) + (not is_number(fields[0])):
+            title = [field.lower() for field in fields]
             continue
         if re.search(r"\d,\d", line) and re.search(r"\d\"?(;|\s+[^\s,])", line):
             raise ReconError(f"{path}, line {number}: '{line[:60]}' has commas within numbers. Write 1234.5")
         if not all(is_number(field) and abs(float(field)) < 1e30 for field in fields):
             raise ReconError(f"{path}, line {number}: '{line[:60]}' must hold only finite numbers. Correct it")
         rows.append([float(field) for field in fields])
+    for names in ORDERS:
+        if sorted(title) == sorted(names):
+            return [[row[title.index(name)] for name in names] if len(row) == 3 else row for row in rows]
     return rows
 
 

@@ -13,44 +13,44 @@ from recon.cli import main
 from recon.data.polarization import angle_of
 from recon.data.readers import read_capture
 from recon.evaluate.metrics import Truth
-from tests import layouts
-from tests.layouts import GL, NAMES, line
+from tests.layouts import datasets, projects, scene
+from tests.layouts.scene import GL, NAMES, line
 from tests.saving import coded, save
 
 EXAMPLES = Path(recon.__file__).parents[1] / "docs/examples"
-OWN, ALIKE = layouts.scene(), layouts.scene(alike=True)
+OWN, ALIKE = scene.shots(), scene.shots(alike=True)
 CENTRED = [replace(shot, K=np.array([[60, 0, 13.5], [0, 60, 11.5], [0, 0, 1]])) for shot in ALIKE]
 SINGLE = [replace(ALIKE[0], R=np.eye(3), C=np.array([5, -3, -142.0]))]
 
 # The writer, its scene, the cues and the truth.
 CASES = {
-    "idr": (layouts.idr, OWN, "image normal", ""),
-    "rnb": (layouts.rnb, OWN, "albedo normal", ""),
-    "supernormal": (layouts.supernormal, OWN, "normal", "mesh normal"),
-    "diligent": (layouts.diligent, SINGLE, "olat", "normal"),
-    "diligent_mv": (layouts.diligent_mv, ALIKE, "olat", "mesh normal"),
-    "luces": (layouts.luces, SINGLE, "olat", "normal"),
-    "luces_mv": (layouts.luces_mv, ALIKE, "olat", "normal"),
-    "pandora": (layouts.pandora, ALIKE, "image polar", ""),
-    "nersp": (layouts.nersp, ALIKE, "image polar", ""),
-    "nersp_pandora": (layouts.nersp_pandora, ALIKE, "image polar", ""),
-    "pisr": (layouts.pisr, ALIKE, "image polar", ""),
-    "mvas": (layouts.mvas, ALIKE, "polar", ""),
-    "mvas_symps": (layouts.mvas_symps, OWN, "polar", ""),
-    "blender": (layouts.blender, CENTRED, "image", ""),
-    "neus2": (layouts.neus2, OWN, "image", ""),
+    "idr": (datasets.idr, OWN, "image normal", ""),
+    "rnb": (datasets.rnb, OWN, "albedo normal", ""),
+    "supernormal": (datasets.supernormal, OWN, "normal", "mesh normal"),
+    "diligent": (datasets.diligent, SINGLE, "olat", "normal"),
+    "diligent_mv": (datasets.diligent_mv, ALIKE, "olat", "mesh normal"),
+    "luces": (datasets.luces, SINGLE, "olat", "normal"),
+    "luces_mv": (datasets.luces_mv, ALIKE, "olat", "normal"),
+    "pandora": (datasets.pandora, ALIKE, "image polar", ""),
+    "nersp": (datasets.nersp, ALIKE, "image polar", ""),
+    "nersp_pandora": (datasets.nersp_pandora, ALIKE, "image polar", ""),
+    "pisr": (datasets.pisr, ALIKE, "image polar", ""),
+    "mvas": (datasets.mvas, ALIKE, "polar", ""),
+    "mvas_symps": (datasets.mvas_symps, OWN, "polar", ""),
+    "blender": (projects.blender, CENTRED, "image", ""),
+    "neus2": (projects.neus2, OWN, "image", ""),
     **{
         write.__name__: (write, OWN, "image normal", "")
         for write in (
-            layouts.colmap_text,
-            layouts.colmap_binary,
-            layouts.colmap_rig,
-            layouts.metashape,
-            layouts.nerfstudio,
+            projects.colmap_text,
+            projects.colmap_binary,
+            projects.colmap_rig,
+            projects.metashape,
+            projects.nerfstudio,
         )
     },
     **{
-        f"meshroom_{version}": (partial(layouts.meshroom, version=version), OWN, "image normal", "")
+        f"meshroom_{version}": (partial(projects.meshroom, version=version), OWN, "image normal", "")
         for version in ("1.2.0", "1.2.3", "1.2.6", "1.2.13")
     },
 }
@@ -141,9 +141,15 @@ def test_text_as_people_save_it(tmp_path, name, resave):
     assert_is_scene(read_capture(tmp_path), shots, cues, rigs)
 
 
+def test_titled_columns_may_have_any_order(tmp_path):
+    rigs = datasets.diligent(tmp_path, SINGLE)
+    save(tmp_path / "light_intensities.txt", "Blue,Red,Green\n" + "".join(line(row[[8, 6, 7]]) for row in rigs[0]))
+    assert_is_scene(read_capture(tmp_path), SINGLE, "olat", rigs)
+
+
 @pytest.mark.parametrize("tool", ["sdm", "sdm/results", "unims"])
 def test_the_outputs_of_photometric_stereo_networks(tmp_path, tool):
-    layouts.colmap_text(tmp_path / "data", OWN)
+    projects.colmap_text(tmp_path / "data", OWN)
     for shot, name in zip(OWN, NAMES, strict=True):
         save(tmp_path / f"data/normal/{name}.png", coded(shot.colour))
         save(tmp_path / f"sdm/results/{name}.data/normal.png", coded((shot.normal_gl + 1) / 2))
@@ -157,7 +163,7 @@ def test_the_outputs_of_photometric_stereo_networks(tmp_path, tool):
 
 
 def test_true_normals_by_their_folder_are_known_as_truth(tmp_path):
-    layouts.supernormal(tmp_path / "data", OWN)
+    datasets.supernormal(tmp_path / "data", OWN)
     capture = read_capture(tmp_path / "data", normals="normal_world_space_GT")
     assert_is_scene(capture, OWN, "normal")
     assert capture.normals_are_truth
@@ -167,8 +173,8 @@ def test_true_normals_by_their_folder_are_known_as_truth(tmp_path):
 
 def test_scaled_images_scale_the_intrinsics(tmp_path):
     doubled = [replace(s, K=[[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]] @ s.K, width=2 * s.width, height=48) for s in OWN]
-    layouts.colmap_binary(tmp_path, doubled, cues=False)
-    layouts.siblings(tmp_path, OWN, NAMES)
+    projects.colmap_binary(tmp_path, doubled, cues=False)
+    scene.siblings(tmp_path, OWN, NAMES)
     assert_is_scene(read_capture(tmp_path), OWN, "image normal")
 
 
@@ -183,7 +189,7 @@ ROOM = np.array([[0.5, 0.1, -0.2], [0.4, 0.05, -0.1], [0.2, 0, 0.05]])
 
 
 def test_the_raw_frames_of_pisr(tmp_path):
-    layouts.pisr(tmp_path, ALIKE)
+    datasets.pisr(tmp_path, ALIKE)
     save(tmp_path / "gamma0.5.txt", "")
     for i, shot in enumerate(ALIKE):
         save(tmp_path / f"raw/{i:03}.npy", coded(uniform_mosaic(shot, ROOM) ** 0.5, 4095))
@@ -191,11 +197,11 @@ def test_the_raw_frames_of_pisr(tmp_path):
 
 
 def test_the_documented_example_like_evalmvx(tmp_path, capsys):
-    folder, rig = tmp_path / "data", layouts.rig(0, True)
-    save(folder / "cameras.xml", layouts.metashape_xml(OWN, [f"view_{i:02}" for i in range(3)], unit=1000))
+    folder, rig = tmp_path / "data", scene.rig(0, True)
+    save(folder / "cameras.xml", projects.metashape_xml(OWN, [f"view_{i:02}" for i in range(3)], unit=1000))
     save(folder / "led_positions.txt", rig[:, :3])
     save(folder / "led_directions.txt", rig[:, 3:6])
-    save(folder / "mesh.obj", layouts.TETRAHEDRON)
+    save(folder / "mesh.obj", scene.TETRAHEDRON)
     for i, shot in enumerate(OWN):
         save(folder / f"mask/view_{i:02}.png", coded(shot.mask, 255))
         for light in range(5):
@@ -208,13 +214,13 @@ def test_the_documented_example_like_evalmvx(tmp_path, capsys):
         assert np.abs(view.cues["polar"]() - ROOM).max() < 1e-4
         assert np.abs(view.cues["olat"]() - np.outer([1, 2, 3, 4], ROOM[:, 0]) / 8).max() < 1e-4
         assert_lights(view, OWN[2].R, np.c_[rig[:, :3] / 1000, rig[:, 3:6], np.full((4, 3), 1e-6), np.ones(4)])
-    save(tmp_path / "ball.obj", "".join(line("v", p / 1000) for p in np.eye(4, 3) * 60 - 10) + layouts.TETRAHEDRON[32:])
+    save(tmp_path / "ball.obj", "".join(line("v", p / 1000) for p in np.eye(4, 3) * 60 - 10) + scene.TETRAHEDRON[32:])
     assert main(["eval", str(tmp_path / "ball.obj"), str(folder), setting]) == 0
     assert "chamfer" in capsys.readouterr().out
 
 
 def test_the_documented_example_of_folders_by_angle(tmp_path):
-    layouts.projections(tmp_path / "cameras_new.npz", OWN)
+    scene.projections(tmp_path / "cameras_new.npz", OWN)
     for i, shot in enumerate(OWN):
         save(tmp_path / f"masks/{i:03}_pseudo.png", coded(shot.mask, 255))
         for angle, level in {"00": 150, "45": 100, "90": 50, "135": 100}.items():
@@ -225,7 +231,7 @@ def test_the_documented_example_of_folders_by_angle(tmp_path):
 
 @pytest.mark.parametrize(("frame", "axes"), [("opengl", GL), ("OpenCV", 1), ("directx", [1, 1, -1]), ("world", None)])
 def test_declared_conventions(tmp_path, frame, axes):
-    layouts.projections(tmp_path / "poses.npz", OWN)
+    scene.projections(tmp_path / "poses.npz", OWN)
     for i, shot in enumerate(OWN):
         normal = shot.normal if axes is None else shot.normal @ shot.R.T * axes
         save(tmp_path / f"shot {i}/n_{i}.png", coded((normal + 1) / 2))
@@ -242,7 +248,7 @@ def test_declared_conventions(tmp_path, frame, axes):
 
 def test_convert_keeps_what_integers_cannot_hold(tmp_path):
     folder = tmp_path / "data"
-    layouts.diligent_mv(folder, ALIKE)
+    datasets.diligent_mv(folder, ALIKE)
     for i, shot in enumerate(ALIKE, 1):
         save(folder / f"view_{i:02}/004.png", coded(shot.colour * 3))
         save(folder / f"image/{i}.exr", shot.colour * (i + 0.5))

@@ -7,11 +7,11 @@ from scipy.spatial import KDTree
 
 from recon import ReconError
 from recon.data.readers import read_capture
-from tests import layouts
-from tests.layouts import line
+from tests.layouts import datasets, projects, scene
+from tests.layouts.scene import line
 from tests.saving import coded, save
 
-SHOT = layouts.Shot(np.array([[40, 0, 20.3], [0, 42, 14.6], [0, 0, 1]]), np.eye(3), np.zeros(3), 40, 32)
+SHOT = scene.Shot(np.array([[40, 0, 20.3], [0, 42, 14.6], [0, 0, 1]]), np.eye(3), np.zeros(3), 40, 32)
 ROWS, COLUMNS = np.mgrid[:32, :40]
 NO_TURN = np.zeros(3)
 
@@ -58,20 +58,20 @@ def colmap(model, *terms):
 
 def metashape(kind):
     terms = "<b2>0.7</b2><k1>0.1</k1><k4>0.3</k4><p1>0.01</p1><p2>-0.02</p2><p3>0.5</p3>"
-    return lambda folder: save(folder / "cameras.xml", layouts.metashape_xml([SHOT], ["0"], terms, kind))
+    return lambda folder: save(folder / "cameras.xml", projects.metashape_xml([SHOT], ["0"], terms, kind))
 
 
 def meshroom(model, *terms):
-    tree = layouts.meshroom_tree([SHOT], ["0"], distortionType=model, distortionParams=list(map(str, terms)))
+    tree = projects.meshroom_tree([SHOT], ["0"], distortionType=model, distortionParams=list(map(str, terms)))
     return lambda folder: save(folder / "cameras.sfm", tree)
 
 
 def nerfstudio(**lens):
-    return lambda folder: save(folder / "transforms.json", layouts.nerfstudio_tree([SHOT], ["0"], **lens))
+    return lambda folder: save(folder / "transforms.json", projects.nerfstudio_tree([SHOT], ["0"], **lens))
 
 
 def pisr(folder):
-    layouts.pisr(folder, [SHOT])
+    datasets.pisr(folder, [SHOT])
     arrays = dict(np.load(folder / "intrinsics.npz"))
     save(folder / "intrinsics.npz", arrays | {"dist_coeffs": [[-0.2, 0.1, 0.01, -0.02, 0.05]]})
 

@@ -5,16 +5,17 @@ import struct
 import zlib
 from importlib import metadata
 
+import grimp
 import numpy as np
 import pytest
 
 from recon import ReconError
 from recon.data.layout import Cameras, Layout
 from recon.data.readers import LayoutReader, read_capture
-from tests import layouts
+from tests.layouts import datasets, projects, scene
 from tests.saving import coded, save
 
-SHOTS = layouts.scene(alike=True)
+SHOTS = scene.shots(alike=True)
 
 
 def read_all(folder, format=None):
@@ -62,58 +63,58 @@ LAUGHS = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><document><chu
 @pytest.mark.parametrize(
     ("write", "damage", "message"),
     [
-        (layouts.colmap_text, remove("sparse"), r"no known layout(.|\n)*colmap: sparse/0(.|\n)*transforms\.json"),
-        (layouts.colmap_text, remove("masks"), r"has no masks named after the cameras .* IMG 8\.png"),
-        (layouts.colmap_text, remove("normal/IMG 9.png"), r"normal/IMG 9\.png is missing"),
-        (layouts.colmap_text, remove("masks/IMG 9.tiff.png"), r"masks/IMG 9\.png is missing"),
-        (layouts.colmap_text, swap("sparse/0/images.txt", "IMG 9", "IMG 7"), "IMG 9.* has no camera .*IMG 7"),
-        (layouts.colmap_text, swap("sparse/0/images.txt", "IMG 9", "img 08"), "several cameras named"),
-        (layouts.colmap_text, swap("sparse/0/images.txt", " 7 IMG", " IMG"), r"images\.txt"),
-        (layouts.colmap_text, swap("sparse/0/cameras.txt", "PINHOLE", "EUCM"), "EUCM is not supported"),
-        (layouts.colmap_text, swap("sparse/0/cameras.txt", "60.0", "nan"), "not finite"),
+        (projects.colmap_text, remove("sparse"), r"no known layout(.|\n)*colmap: sparse/0(.|\n)*transforms\.json"),
+        (projects.colmap_text, remove("masks"), r"has no masks named after the cameras .* IMG 8\.png"),
+        (projects.colmap_text, remove("normal/IMG 9.png"), r"normal/IMG 9\.png is missing"),
+        (projects.colmap_text, remove("masks/IMG 9.tiff.png"), r"masks/IMG 9\.png is missing"),
+        (projects.colmap_text, swap("sparse/0/images.txt", "IMG 9", "IMG 7"), "IMG 9.* has no camera .*IMG 7"),
+        (projects.colmap_text, swap("sparse/0/images.txt", "IMG 9", "img 08"), "several cameras named"),
+        (projects.colmap_text, swap("sparse/0/images.txt", " 7 IMG", " IMG"), r"images\.txt"),
+        (projects.colmap_text, swap("sparse/0/cameras.txt", "PINHOLE", "EUCM"), "EUCM is not supported"),
+        (projects.colmap_text, swap("sparse/0/cameras.txt", "60.0", "nan"), "not finite"),
         (
-            layouts.colmap_text,
+            projects.colmap_text,
             put("masks/IMG 9.tiff.png", coded(SHOTS[1].mask.T)),
             "24 x 28, .* calibrated for 28 x 24",
         ),
-        (layouts.colmap_text, put("ignore/IMG 9.png", coded(SHOTS[1].mask)), r"IMG 9\.png hides all"),
+        (projects.colmap_text, put("ignore/IMG 9.png", coded(SHOTS[1].mask)), r"IMG 9\.png hides all"),
         (
-            layouts.colmap_binary,
+            projects.colmap_binary,
             put("sparse/0/images.bin", struct.pack("<Q", 2**62) + bytes(70)),
             r"images\.bin is trunc",
         ),
-        (layouts.colmap_binary, put("sparse/0/cameras.bin", struct.pack("<Q", 2**62)), r"cameras\.bin is truncated"),
-        (layouts.metashape, put("export.xml", LAUGHS), "without entities"),
-        (layouts.metashape, swap("export.xml", 'component_id="0"', 'component_id="1"'), "2 components"),
-        (layouts.metashape, swap("export.xml", 'type="frame"', 'type="spherical"'), "no frame or fisheye"),
-        (layouts.meshroom, swap("cameras.sfm", "pinhole", "3deanamorphic4"), "lens model of intrinsic 0"),
-        (layouts.meshroom, swap("cameras.sfm", '"poses"', '"other"'), "no camera with a pose"),
-        (layouts.nerfstudio, put("transforms.json", "[" * 100_000), "not valid JSON"),
-        (layouts.nerfstudio, put("transforms.json", "[]"), r"not a transforms\.json"),
-        (layouts.nerfstudio, mirrored, "mirrored"),
-        (layouts.blender, put("train/r_1.png", coded(SHOTS[1].colour)), r"r_1\.png has no alpha"),
-        (layouts.nersp, put("s1/0001.npy", huge_npy()), r"0001\.npy .* not at most"),
-        (layouts.nersp, put("s1/0001.npy", np.array([print])), r"0001\.npy .* holds object"),
-        (layouts.nersp, put("s1/0001.npy", np.ones((3, 24, 28))), "channels last"),
-        (layouts.pandora, put("images_stokes/01_s0.hdr", b"#?RADIANCE\n\n-Y 30000 +X 30000\n"), "the limit"),
-        (layouts.supernormal, put("normal_world_space_sdmunips/01.exr", b"v/1\1"), r"01\.exr is truncated"),
-        (layouts.diligent_mv, swollen_mat, "larger than its shape"),
-        (layouts.diligent_mv, put("Calib_Results.mat", {"KK": np.eye(3), "Rc_1": np.eye(3)}), "lacks 'Tc_1'"),
-        (layouts.diligent_mv, remove("view_02/light_directions.txt"), "light_directions.txt is missing for view 2"),
-        (layouts.diligent_mv, remove("view_02/mask.png"), r"view_02/mask\.png is missing"),
-        (layouts.diligent_mv, put("view_02/light_intensities.txt", "0,5;0,5;0,5\n" * 4), "commas within numbers"),
-        (layouts.diligent_mv, put("view_02/light_intensities.txt", "1 1 1\n1 x 1\n"), "line 2"),
-        (layouts.luces_mv, remove("../cam2_params.txt"), r"cam2_params\.txt is missing"),
-        (layouts.luces, swap("led_params.txt", "4 24 28", "4 48 56"), "for images of 56 x 48"),
-        (layouts.pisr, put("raw/000.npy", np.ones((4, 4))), "gamma"),
-        (layouts.idr, put("capture.yaml", "normals: x"), "unknown key normals. Did you mean normal"),
-        (layouts.idr, put("capture.yaml", "normal: {frame: left}"), r"capture\.yaml: normal\.frame"),
-        (layouts.idr, put("capture.yaml", "normal: nromal/{view}"), "no file .* fits 'normal'"),
-        (layouts.idr, put("capture.yaml", "normal: normal/{index}"), "in the pattern"),
-        (layouts.idr, put("capture.yaml", "normal: {view}"), r"unknown key normal\.view"),
-        (layouts.idr, put("capture.yaml", "lights: {unit: mm}"), r"cameras\.unit is not"),
-        (layouts.idr, put("capture.yaml", "layout: this.Reader"), "layout must be one of"),
-        (layouts.idr, put("capture.yaml", "mask: !!python/name:os.system"), "not valid YAML"),
+        (projects.colmap_binary, put("sparse/0/cameras.bin", struct.pack("<Q", 2**62)), r"cameras\.bin is truncated"),
+        (projects.metashape, put("export.xml", LAUGHS), "without entities"),
+        (projects.metashape, swap("export.xml", 'component_id="0"', 'component_id="1"'), "2 components"),
+        (projects.metashape, swap("export.xml", 'type="frame"', 'type="spherical"'), "no frame or fisheye"),
+        (projects.meshroom, swap("cameras.sfm", "pinhole", "3deanamorphic4"), "lens model of intrinsic 0"),
+        (projects.meshroom, swap("cameras.sfm", '"poses"', '"other"'), "no camera with a pose"),
+        (projects.nerfstudio, put("transforms.json", "[" * 100_000), "not valid JSON"),
+        (projects.nerfstudio, put("transforms.json", "[]"), r"not a transforms\.json"),
+        (projects.nerfstudio, mirrored, "mirrored"),
+        (projects.blender, put("train/r_1.png", coded(SHOTS[1].colour)), r"r_1\.png has no alpha"),
+        (datasets.nersp, put("s1/0001.npy", huge_npy()), r"0001\.npy .* not at most"),
+        (datasets.nersp, put("s1/0001.npy", np.array([print])), r"0001\.npy .* holds object"),
+        (datasets.nersp, put("s1/0001.npy", np.ones((3, 24, 28))), "channels last"),
+        (datasets.pandora, put("images_stokes/01_s0.hdr", b"#?RADIANCE\n\n-Y 30000 +X 30000\n"), "the limit"),
+        (datasets.supernormal, put("normal_world_space_sdmunips/01.exr", b"v/1\1"), r"01\.exr is truncated"),
+        (datasets.diligent_mv, swollen_mat, "larger than its shape"),
+        (datasets.diligent_mv, put("Calib_Results.mat", {"KK": np.eye(3), "Rc_1": np.eye(3)}), "lacks 'Tc_1'"),
+        (datasets.diligent_mv, remove("view_02/light_directions.txt"), "light_directions.txt is missing for view 2"),
+        (datasets.diligent_mv, remove("view_02/mask.png"), r"view_02/mask\.png is missing"),
+        (datasets.diligent_mv, put("view_02/light_intensities.txt", "0,5;0,5;0,5\n" * 4), "commas within numbers"),
+        (datasets.diligent_mv, put("view_02/light_intensities.txt", "1 1 1\n1 x 1\n"), "line 2"),
+        (datasets.luces_mv, remove("../cam2_params.txt"), r"cam2_params\.txt is missing"),
+        (datasets.luces, swap("led_params.txt", "4 24 28", "4 48 56"), "for images of 56 x 48"),
+        (datasets.pisr, put("raw/000.npy", np.ones((4, 4))), "gamma"),
+        (datasets.idr, put("capture.yaml", "normals: x"), "unknown key normals. Did you mean normal"),
+        (datasets.idr, put("capture.yaml", "normal: {frame: left}"), r"capture\.yaml: normal\.frame"),
+        (datasets.idr, put("capture.yaml", "normal: nromal/{view}"), "no file .* fits 'normal'"),
+        (datasets.idr, put("capture.yaml", "normal: normal/{index}"), "in the pattern"),
+        (datasets.idr, put("capture.yaml", "normal: {view}"), r"unknown key normal\.view"),
+        (datasets.idr, put("capture.yaml", "lights: {unit: mm}"), r"cameras\.unit is not"),
+        (datasets.idr, put("capture.yaml", "layout: this.Reader"), "layout must be one of"),
+        (datasets.idr, put("capture.yaml", "mask: !!python/name:os.system"), "not valid YAML"),
     ],
 )
 def test_damage_is_named(tmp_path, write, damage, message):
@@ -126,14 +127,14 @@ def test_damage_is_named(tmp_path, write, damage, message):
 @pytest.mark.parametrize(
     ("write", "name"),
     [
-        (layouts.colmap_text, "sparse/0/images.txt"),
-        (layouts.colmap_binary, "sparse/0/images.bin"),
-        (layouts.colmap_binary, "sparse/0/cameras.bin"),
-        (layouts.metashape, "export.xml"),
-        (layouts.meshroom, "cameras.sfm"),
-        (layouts.nerfstudio, "transforms.json"),
-        (layouts.idr, "cameras_sphere.npz"),
-        (layouts.luces, "led_params.txt"),
+        (projects.colmap_text, "sparse/0/images.txt"),
+        (projects.colmap_binary, "sparse/0/images.bin"),
+        (projects.colmap_binary, "sparse/0/cameras.bin"),
+        (projects.metashape, "export.xml"),
+        (projects.meshroom, "cameras.sfm"),
+        (projects.nerfstudio, "transforms.json"),
+        (datasets.idr, "cameras_sphere.npz"),
+        (datasets.luces, "led_params.txt"),
     ],
 )
 def test_random_damage_never_gives_a_traceback(tmp_path, write, name):
@@ -152,21 +153,29 @@ def test_random_damage_never_gives_a_traceback(tmp_path, write, name):
 
 def test_two_layouts_must_agree(tmp_path):
     names = ["000", "001", "002"]
-    layouts.rnb(tmp_path, SHOTS)
-    layouts.colmap_binary(tmp_path, SHOTS[::-1], cues=False)
+    datasets.rnb(tmp_path, SHOTS)
+    projects.colmap_binary(tmp_path, SHOTS[::-1], cues=False)
     assert len(read_capture(tmp_path).views) == 3, "a model of other images is no rival"
-    layouts.colmap_binary(tmp_path, SHOTS, names, cues=False)
+    projects.colmap_binary(tmp_path, SHOTS, names, cues=False)
     assert len(read_capture(tmp_path).views) == 3
-    layouts.colmap_binary(tmp_path, SHOTS[::-1], names, cues=False)
+    projects.colmap_binary(tmp_path, SHOTS[::-1], names, cues=False)
     with pytest.raises(ReconError, match=r"two layouts.*cameras\.npz.*data\.format=colmap"):
         read_capture(tmp_path)
     np.testing.assert_allclose(read_capture(tmp_path, "colmap").views[0].camera.centre, SHOTS[2].C)
 
 
 def test_a_photograph_without_a_pose_is_left_out(tmp_path):
-    layouts.metashape(tmp_path, SHOTS)
+    projects.metashape(tmp_path, SHOTS)
     save(tmp_path / "masks/unaligned_mask.png", coded(SHOTS[0].mask))
-    assert [view.name for view in read_capture(tmp_path).views] == layouts.NAMES
+    assert [view.name for view in read_capture(tmp_path).views] == scene.NAMES
+
+
+def test_reading_imports_no_torch():
+    graph = grimp.build_graph(
+        "recon", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None
+    )
+    for module in ("recon.data.convert", *graph.find_children("recon.data.readers")):
+        assert not graph.find_upstream_modules(module) & {"torch", "lightning"}
 
 
 class Outside(LayoutReader):
@@ -175,7 +184,7 @@ class Outside(LayoutReader):
 
 
 def test_another_package_adds_a_reader(tmp_path, monkeypatch):
-    layouts.rnb(tmp_path, SHOTS)
+    datasets.rnb(tmp_path, SHOTS)
     (tmp_path / "cameras.npz").rename(tmp_path / "rig.npz")
     assert len(read_capture(tmp_path, f"{__name__}.Outside").views) == 3
     points = [metadata.EntryPoint(name, f"{__name__}:{name.title()}", "recon.readers") for name in ("lost", "outside")]
