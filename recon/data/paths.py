@@ -28,16 +28,17 @@ MAX_WILDCARDS = 3
 class Match:
     path: Path
     fields: dict[str, str] = field(default_factory=dict)
-    pattern: Path = Path()
+    folder: Path = Path()
+    pattern: str = ""
 
     def sibling(self, **fields: str) -> Path:
         """Where the file with other `fields` would be, or its folder if there are several."""
-        text = str(self.pattern)
+        text = self.pattern
         for name, value in fields.items():
             text = text.replace(f"{{{name}}}", value)
-        if "{" in text.replace("{view+1}", ""):
-            return Path(text[: text.index("{")] + "_").parent
-        return Path(text if text.lower().endswith(IMAGE_SUFFIXES) else text + self.path.suffix)
+        if "{" in text:
+            return self.folder / Path(text[: text.index("{")] + "_").parent
+        return self.folder / (text if text.lower().endswith(IMAGE_SUFFIXES) else text + self.path.suffix)
 
 
 def listed(patterns: Patterns) -> Sequence[str]:
@@ -88,7 +89,7 @@ def find(folder: Path, pattern: str, images: bool = True, depth: int = 1) -> lis
             if all(key(fields.get(name, text)) == key(text) for name, text in more.items())
         ]
     return [
-        Match(path, fields | ({"view": above + fields["view"]} if above else {}), folder.joinpath(*parts))
+        Match(path, fields | ({"view": above + fields["view"]} if above else {}), folder, str(Path(*parts)))
         for path, above, fields in found
         if steps and (path.is_file() or not images)
     ]

@@ -12,6 +12,7 @@ import numpy as np
 from recon.errors import ReconError
 
 MAX_BYTES, MAX_TABLE_BYTES = 1 << 28, 1 << 22
+MAX_ITEMS = 1 << 22
 ORDERS = (("x", "y", "z"), ("r", "g", "b"), ("red", "green", "blue"))
 SEPARATORS = r"""[\s,;"']+"""
 
@@ -29,17 +30,21 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
         raise ReconError(f"{path} is truncated or is not {kind} ({cause}). Export it again") from error
 
 
-def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_BYTES, openers: bytes = b"") -> bytes:
+    """Each of `openers` begins a line, element or container, which takes far more memory than its text."""
     if not path.is_file():
         raise ReconError(f"{path} is missing. Restore it")
     if path.stat().st_size > limit:
         raise ReconError(f"{path} is over {limit:,} bytes, the limit. Remove what is not needed from it")
-    return path.read_bytes()
+    content = path.read_bytes()
+    if sum(map(content.count, openers)) > MAX_ITEMS:
+        raise ReconError(f"{path} has over {MAX_ITEMS:,} items, the limit. Remove what is not needed from it")
+    return content
 
 
 def read_json(path: Path, limit: int = MAX_BYTES) -> Any:
     try:
-        return json.loads(read_bytes(path, limit))
+        return json.loads(read_bytes(path, limit, b"[{"))
     except (ValueError, RecursionError) as error:
         raise ReconError(f"{path} is not valid JSON: {error}") from error
 
@@ -47,7 +52,7 @@ def read_json(path: Path, limit: int = MAX_BYTES) -> Any:
 def read_lines(path: Path, limit: int = MAX_TABLE_BYTES) -> list[tuple[int, str]]:
     """Those that are neither empty nor comments, with their numbers."""
     try:
-        lines = read_bytes(path, limit).decode("utf-8-sig").splitlines()
+        lines = read_bytes(path, limit, b"\r\n").decode("utf-8-sig").splitlines()
     except UnicodeError as error:
         raise ReconError(f"{path} is not UTF-8 text. Save it as UTF-8") from error
     stripped = (line.strip(" \t\xa0,;\"'") for line in lines)

@@ -60,7 +60,12 @@ def alpha_masks(folder):
         scenes.edit_image(path, lambda image: np.dstack([np.full_like(image, 90)] * 3 + [image]))
 
 
-@pytest.mark.parametrize("change", [negate, repad, colour_masks, binary_masks, alpha_masks])
+def soft_masks(folder):
+    for path in (folder / "mask").iterdir():
+        scenes.edit_image(path, lambda image: image.astype(np.uint16) * 150 + cv2.blur(image, (5, 5)) * np.uint16(100))
+
+
+@pytest.mark.parametrize("change", [negate, repad, colour_masks, binary_masks, alpha_masks, soft_masks])
 def test_other_ways_of_saving_read_alike(dented, capture, change):
     change(capture)
     for ours, clean in zip(contents(capture), contents(dented), strict=True):

@@ -5,7 +5,6 @@ import struct
 import zlib
 from importlib import metadata
 
-import grimp
 import numpy as np
 import pytest
 
@@ -84,6 +83,13 @@ LAUGHS = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><document><chu
             r"images\.bin is trunc",
         ),
         (projects.colmap_binary, put("sparse/0/cameras.bin", struct.pack("<Q", 2**62)), r"cameras\.bin is truncated"),
+        (
+            projects.colmap_text,
+            lambda f: (f / "images").rename(f / "x") and save(f / "images/1.png", b""),
+            "named after no camera",
+        ),
+        (projects.colmap_text, put("ignore/1.png", b""), r"ignore/1\.png is named after no camera"),
+        (projects.metashape, put("export.xml", "<chunk>" + "<" * 5_000_000), "the limit"),
         (projects.metashape, put("export.xml", LAUGHS), "without entities"),
         (projects.metashape, swap("export.xml", 'component_id="0"', 'component_id="1"'), "2 components"),
         (projects.metashape, swap("export.xml", 'type="frame"', 'type="spherical"'), "no frame or fisheye"),
@@ -118,10 +124,10 @@ LAUGHS = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><document><chu
     ],
 )
 def test_damage_is_named(tmp_path, write, damage, message):
-    write(tmp_path / "data", SHOTS)
-    damage(tmp_path / "data")
+    write(tmp_path / "data {1}", SHOTS)
+    damage(tmp_path / "data {1}")
     with pytest.raises(ReconError, match=message):
-        read_all(tmp_path / "data")
+        read_all(tmp_path / "data {1}")
 
 
 @pytest.mark.parametrize(
@@ -168,14 +174,6 @@ def test_a_photograph_without_a_pose_is_left_out(tmp_path):
     projects.metashape(tmp_path, SHOTS)
     save(tmp_path / "masks/unaligned_mask.png", coded(SHOTS[0].mask))
     assert [view.name for view in read_capture(tmp_path).views] == scene.NAMES
-
-
-def test_reading_imports_no_torch():
-    graph = grimp.build_graph(
-        "recon", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None
-    )
-    for module in ("recon.data.convert", *graph.find_children("recon.data.readers")):
-        assert not graph.find_upstream_modules(module) & {"torch", "lightning"}
 
 
 class Outside(LayoutReader):

@@ -128,5 +128,5 @@ def test_normals_of_a_diligent_folder(diligent, tmp_path):
 
 def test_a_diligent_folder_with_a_light_too_few(diligent, tmp_path):
     np.savetxt(diligent / "light_directions.txt", np.ones((7, 3)))
-    with pytest.raises(ReconError, match=r"7 lights, but filenames\.txt names 8"):
+    with pytest.raises(ReconError, match=r"light_intensities\.txt have 7 and 8 lights"):
         recon.normals(diligent, tmp_path / "out")

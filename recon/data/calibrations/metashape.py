@@ -20,7 +20,7 @@ ALIGNED = "cameras//camera[transform]"
 
 def read(path: Path) -> Calibration:
     with parsing(path, "Metashape's XML, without entities"):
-        document = ElementTree.fromstring(read_bytes(path, MAX_BYTES).lstrip())
+        document = ElementTree.fromstring(read_bytes(path, MAX_BYTES, b"<").lstrip())
         chunks = [chunk for chunk in document.findall("chunk") if chunk.find(ALIGNED) is not None]
         if len(chunks) != 1:
             raise ReconError(f"{path} has {len(chunks)} chunks with aligned cameras. Align and export one")

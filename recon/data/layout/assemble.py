@@ -18,7 +18,7 @@ from recon.data.layout.maps import Image
 from recon.data.layout.masks import has_alpha
 from recon.data.layout.site import Found, Site, Stencil, singles
 from recon.data.lens import undistorted
-from recon.data.paths import Patterns, find, listed
+from recon.data.paths import Patterns, listed
 from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
@@ -38,27 +38,17 @@ def assemble(folder: Path, layout: Layout, normals: str) -> Capture:
     stencils, ignored = _stencils(site, layout, masks)
 
     patterns = {cue: getattr(layout, cue).files for cue in ("normal", "confidence", "albedo", "depth", "olat")}
-    found = {cue: site.find(each) for cue, each in patterns.items()} | {
-        "image": images,
-        "polar": layout.polar.find(site),
-    }
-    absent = {}
+    found = {cue: site.find(each) for cue, each in patterns.items()}
+    patterns |= {"image": layout.image.files, "polar": layout.polar.patterns}
+    found |= {"image": images, "polar": layout.polar.find(site)}
+    faults = {cue: fault for cue, files in found.items() if (fault := _fault(site, files, masks, patterns[cue]))}
+    whole = {cue: files for cue, files in found.items() if files and cue not in faults}
+    places = {cue: _place(each) or cue for cue, each in patterns.items()} | {"normal": normals}
     for cue, files in found.items():
         layout.keep_promise(cue, bool(files), folder)
-        if not files:
-            place = normals if cue == "normal" and normals != "normal" else _place(patterns.get(cue) or cue)
-            absent[cue] = f"{folder / place} has no images named after the views. Add them"
-        elif lacking := sorted(masks.keys() - files.keys()):
-            absent[cue] = f"{site.expected(files, lacking[0])} is missing. Restore it"
-        elif extra := sorted(files.keys() - masks.keys()):
-            absent[cue] = (
-                f"{site.expected(masks, extra[0])} is missing. Restore it, or remove {files[extra[0]][0].path}"
-            )
-    incomplete = frozenset(cue for cue in absent if found[cue])
-    whole = {cue: files for cue, files in found.items() if cue not in absent}
 
     leds = Leds(site, stencils, layout.olat, layout.lights, layout.cameras.length_of(layout.lights.unit, "lights"))
-    loaders = _loaders(layout, whole, stencils, leds, derive_image=not images)
+    loaders = _loaders(layout, whole, stencils, leds, derive_image="image" not in faults)
     as_native = "image" in whole and replace(layout.image, files=Image.files) == Image()
     views = []
     for index, stencil in stencils.items():
@@ -69,8 +59,22 @@ def assemble(folder: Path, layout: Layout, normals: str) -> Capture:
         if as_native and (path := images[index][0].path).suffix.lower() in SUFFIXES:
             view = replace(view, photograph=path)
         views.append(undistorted(view, shot.distortion, stencil.mask_path) if shot.distortion else view)
-    absent = {cue: reason for cue, reason in absent.items() if cue not in loaders}
-    return Capture(tuple(views), absent, incomplete, _overlap(found["normal"], site.find(layout.true_normal.files)))
+    empty = {cue: f"{folder / places[cue]} has no images. Add them" for cue in found if cue not in loaders}
+    is_truth = _overlap(found["normal"], site.find(layout.true_normal.files))
+    return Capture(tuple(views), empty | faults, frozenset(faults), is_truth)
+
+
+def _fault(site: Site, files: Found, masks: Found, patterns: Patterns) -> str | None:
+    """Why a cue's files cannot be used, if it has any."""
+    if not files:
+        # Among numbered views, files with other names have nothing to do with the capture.
+        strays = [] if site.calibration.entry else site.strays(patterns)
+        return site.unpaired(strays[0]) if strays else None
+    if lacking := sorted(masks.keys() - files.keys()):
+        return f"{site.expected(files, lacking[0])} is missing. Restore it"
+    if extra := sorted(files.keys() - masks.keys()):
+        return f"{site.expected(masks, extra[0])} is missing. Restore it, or remove {files[extra[0]][0].path}"
+    return None
 
 
 def _site(folder: Path, layout: Layout) -> Site:
@@ -110,13 +114,8 @@ def _masks(site: Site, layout: Layout, images: Found) -> Found:
             raise ReconError(f"{source} has no {name} for {masks[index][0].path}. Add it, or remove that view's files")
         return masks
 
-    example_match = next(iter(masks.values()))[0]
-    paired = {match.path for matches in masks.values() for match in matches}
-    alike = find(Path(), str(example_match.pattern)) if masks is not images else []
-    strays, unmasked = (
-        [each.path for each in alike if each.path not in paired],
-        sorted(site.shots.keys() - masks.keys()),
-    )
+    strays = site.strays(next(iter(masks.values()))[0].pattern)
+    unmasked = sorted(site.shots.keys() - masks.keys())
     if strays and unmasked:
         raise ReconError(
             f"{strays[0]} has no camera in {source}, and the camera {site.shots[unmasked[0]].name} has no mask. "
@@ -131,6 +130,8 @@ def _stencils(site: Site, layout: Layout, masks: Found) -> tuple[dict[int, Stenc
     """And the views' ignored pixels, which the stencils leave out."""
     paths, hiding = singles(masks, sorted(masks)), singles(site.find(layout.ignore.files), masks)
     layout.keep_promise("ignore", bool(hiding), site.folder)
+    if not hiding and (strays := site.strays(layout.ignore.files)):
+        raise ReconError(site.unpaired(strays[0]))
     with ThreadPoolExecutor() as pool:
         whole = dict(zip(paths, pool.map(layout.mask.read, paths.values()), strict=True))
     ignored = {index: layout.ignore.read(path, whole[index], paths[index]) for index, path in hiding.items()}
@@ -178,7 +179,7 @@ def _loaders(
         loaders["image"] = layout.image.loaders(singles(found["image"], stencils), stencils)
     if "polar" in found:
         loaders["polar"], derived = layout.polar.loaders(found["polar"], stencils, loaders.get("image", {}))
-        if derived and derive_image:
+        if derived and derive_image and "image" not in found:
             loaders["image"] = derived
     return loaders
 

@@ -15,7 +15,7 @@ from recon.data.capture import CueLoader
 from recon.data.images import read_image, to_float, under
 from recon.data.layout.maps import Reading, common_scale, rgb
 from recon.data.layout.site import Found, Site, Stencil, only
-from recon.data.paths import Match, Patterns
+from recon.data.paths import Match, Patterns, listed
 from recon.data.polarization import ANGLES, stokes_from_angles, stokes_from_polarization
 from recon.data.sensor import PolarFrame, Sensor
 from recon.errors import ReconError
@@ -51,6 +51,10 @@ class Polar(Sensor):
     zero: Annotated[float, Range(-360, 360)] = 0.0
     """Where the files' angle 0 lies, in degrees anticlockwise from image right."""
     scale: Positive | None = None
+
+    @property
+    def patterns(self) -> list[str]:
+        return [pattern for parts in KINDS.values() for part in parts for pattern in listed(getattr(self, part))]
 
     def find(self, site: Site) -> Found:
         """The files of the first kind that is there, each with the `part` that it plays."""

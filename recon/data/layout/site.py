@@ -72,6 +72,14 @@ class Site:
                 return dict(sorted(found.items()))
         return {}
 
+    def strays(self, patterns: Patterns) -> list[Path]:
+        """Files in folders of their own that fit a pattern, but no view."""
+        matches = (match for each in listed(patterns) if "/" in each for match in find(self.folder, each))
+        return [match.path for match in matches if "view" in match.fields and self.index(match.fields["view"]) is None]
+
+    def unpaired(self, stray: Path) -> str:
+        return f"{stray} is named after no camera in {self.calibration.path}. Rename or remove it"
+
     def named(self, kind: str) -> Found:
         """The files that the camera file itself names."""
         paths = {index: shot.files.get(kind) for index, shot in self.shots.items()}
@@ -80,7 +88,7 @@ class Site:
     def expected(self, found: Found, index: int) -> Path | str:
         """Where a view's file would be, to judge by the others."""
         example, shot = next(iter(found.values()))[0], self.shots.get(index)
-        if "{view}" not in str(example.pattern):
+        if "{view}" not in example.pattern:
             return f"the file like {example.path} for view {shot.name if shot else index}"
         if shot and not _is_index(key(shot.name)):
             return example.sibling(view=Path(shot.name.replace("\\", "/")).stem)

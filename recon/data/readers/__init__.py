@@ -99,15 +99,17 @@ def find_reader(folder: Path, format: str | None = None) -> Reader:
     declaration, readers = None, _registered()
     if format and format.lower().endswith((".yaml", ".yml")):
         declaration, format = Declaration(Path(format).expanduser()), None
-    elif (path := entry(folder, NAME)).exists():
+    elif format:
+        readers[format] = readers.get(format) or plugins.find(Reader, format, "data.format")()
+        if not isinstance(readers[format], LayoutReader):
+            return readers[format]
+    if not declaration and (path := entry(folder, NAME)).exists():
         declaration = Declaration(path)
-    if declaration and not format:
-        # A file in a capture may not name code to import.
-        if declaration.layout not in (None, *readers):
-            raise ReconError(f"{declaration.path}: layout must be one of {', '.join(readers)}")
-        format = declaration.layout
-    if format:
-        readers = {format: readers.get(format) or plugins.find(Reader, format, "data.format")()}
+    # A file in a capture may not name code to import.
+    if declaration and declaration.layout not in (None, *readers):
+        raise ReconError(f"{declaration.path}: layout must be one of {', '.join(readers)}")
+    if name := format or (declaration and declaration.layout):
+        readers = {name: readers[name]}
     elif declaration and declaration.names_cameras:
         readers = {"native": readers["native"]}
     else:
