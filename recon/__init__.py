@@ -3,21 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recon.errors import ReconError
+from recon.errors import CheckError, ReconError
 
 if TYPE_CHECKING:
     from recon.data.convert import convert
     from recon.evaluate.metrics import eval
     from recon.presets import methods
+    from recon.training.checkup import check
     from recon.training.demonstration import demo
     from recon.training.normal_maps import normals
     from recon.training.run import train
     from recon.verbs import export, load
 
-__all__ = ["ReconError", "convert", "demo", "eval", "export", "load", "methods", "normals", "train"]
+__all__ = ["CheckError", "ReconError", "check", "convert", "demo", "eval", "export", "load", "methods", "normals", "train"]
 
 # Imported on first use: torch and Lightning take seconds.
 _HOMES = {
+    "check": "training.checkup",
     "convert": "data.convert",
     "demo": "training.demonstration",
     "eval": "evaluate.metrics",

@@ -29,6 +29,11 @@ def _parser() -> ArgumentParser:
         earlier.add_argument("--overwrite", action="store_true", help="replace an earlier run in DIR")
         trains.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="as in trainer.max_steps=500")
 
+    check = verb("check", "Find wrong conventions in a capture, and draw it.")
+    check.add_argument("data", metavar="DATA", help="the capture's folder")
+    check.add_argument("--out", metavar="DIR", help="for the pictures; default: runs/NAME/check")
+    check.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="as in data.views=6")
+
     export = verb("export", "Write a run's mesh as PLY, OBJ, STL or GLB.")
     export.add_argument("run", metavar="RUN", help="a checkpoint, or a folder that holds last.ckpt")
     export.add_argument("--out", metavar="FILE", required=True)
@@ -62,6 +67,8 @@ def _run(arguments: Namespace) -> None:
     result = getattr(recon, verb)(**options)
     if as_json:
         print(json.dumps(result))
+    elif verb == "check":
+        print(result)
     elif isinstance(result, dict):
         for name, value in result.items():
             print(f"{name:<14} {value:{'.4g' if isinstance(value, float) else ''}}")
@@ -82,6 +89,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _run(arguments)
     except (recon.ReconError, OSError) as error:
+        if isinstance(error, recon.CheckError):
+            print(error.report, flush=True)
         print(f"recon: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from recon import plugins
+from recon.checks.findings import CheckName
 from recon.errors import ReconError
 from recon.kernels import BackendName
 from recon.losses import Term
@@ -30,6 +31,7 @@ class General:
     start: Literal["hull", "stereo", "sphere"] = "hull"
     init: str | None = None
     backend: BackendName = "auto"
+    skip_checks: tuple[CheckName, ...] = ()
 
 
 @dataclass(frozen=True)

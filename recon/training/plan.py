@@ -28,24 +28,17 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
     data = section(Data, user, "data")
     capture = with_depth(read_capture(folder, data.format, data.normals).select(data.views, data.held_out))
 
-    def configure(name: str | None) -> Config:
-        tree = presets.preset(name) if name else {}
-        for layer in layers:
-            _reject_unknown_nulls(tree, layer)
-            tree = merge(tree, layer)
-        return _fit_to_capture(resolve(tree | {"method": name} if name else tree), capture)
-
     if is_resolved(user):
         if method not in (None, user.get("method")):
             raise ReconError(f"the config is a whole run of {user.get('method')}, not of {method}. Drop one of the two")
         # Without a preset under it, it means the same in every release.
-        return configure(None), capture
+        return configure(None, layers, capture), capture
     if name := method or user.get("method"):
-        return configure(name), capture
+        return configure(name, layers, capture), capture
     failures = []
     for name in presets.methods():
         try:
-            config = configure(name)
+            config = configure(name, layers, capture)
         except MissingCueError as error:
             failures.append(f"{name}: {error}")
             continue
@@ -55,6 +48,15 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
             log.info("Method: %s, the best for this capture's cues (%s)", name, cues)
             return config, capture
     raise ReconError("\n  ".join(["no preset fits this capture", *failures[:2]]))
+
+
+def configure(name: str | None, layers: Sequence[Tree], capture: Capture) -> Config:
+    """A preset, if any, under the user's layers. Raises if it cannot run on `capture`."""
+    tree = presets.preset(name) if name else {}
+    for layer in layers:
+        _reject_unknown_nulls(tree, layer)
+        tree = merge(tree, layer)
+    return _fit_to_capture(resolve(tree | {"method": name} if name else tree), capture)
 
 
 class MissingCueError(ReconError):

@@ -13,6 +13,7 @@ import yaml
 
 from recon import checkpoint, kernels, presets
 from recon.checkpoint import Checkpoint
+from recon.checks.inspection import Inspection, enforce
 from recon.config import Config, override_layers
 from recon.data.bounds import Bounds
 from recon.data.capture import Capture
@@ -110,10 +111,13 @@ def train(
 
 
 def assemble(settings: Config, capture: Capture, bounds: Bounds | None, device: torch.device) -> tuple[System, Hull]:
-    """An untrained system with its data loaded."""
+    """An untrained system with its data loaded and checked."""
+    inspection = Inspection(capture.views, settings.general.skip_checks)
+    enforce(inspection.geometry())
     hull = visual_hull(capture.views, bounds)
     cues = {cue for part in settings.active_losses.values() for cue in (*part.cls.cues, *part.cls.optional_cues)}
-    pixels = Pixels(capture.views, hull, cues & capture.cues, settings.rays.margin, device)
+    pixels = Pixels(inspection.views, hull, cues & capture.cues, settings.rays.margin, device)
+    enforce(inspection.cues(pixels.cues))
     return System(settings, hull.bounds, pixels, device), hull
 
 

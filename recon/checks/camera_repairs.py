@@ -1,0 +1,115 @@
+"""The usual mistakes in a camera, each as the change that undoes it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from recon.checks.cones import Sight
+from recon.checks.findings import Kind
+from recon.data.camera import Camera
+
+# A principal point this near the middle, as a share of the image's size, suggests nothing.
+CENTRED = 0.03
+INVERT = "Invert each pose: it must map the world to the camera"
+TO_OPENCV = "Negate the camera's y and z axes, so that y is down and z is forward"
+
+
+@dataclass(frozen=True)
+class Repair:
+    kind: Kind
+    mistake: str
+    fix: str
+    undo: Callable[[Camera], Camera]
+
+    def __call__(self, sight: Sight) -> Sight:
+        return sight._replace(camera=self.undo(sight.camera))
+
+
+def repairs(sight: Sight) -> list[Repair]:
+    """For cameras like this one, the likeliest first."""
+    return [*_pose_repairs(), *_size_repairs(sight)]
+
+
+def _inverse(camera: Camera) -> Camera:
+    return replace(camera, rotation=camera.rotation.T, centre=-camera.rotation @ camera.centre)
+
+
+def _axes(rows: list[list[int]], camera: Camera) -> Camera:
+    """The new x and y axes from the old. A projection has no sign, so z follows from them."""
+    x, y = np.array(rows) @ camera.rotation[:2]
+    return replace(camera, rotation=np.array([x, y, np.cross(x, y)]))
+
+
+def _pose_repairs() -> Iterator[Repair]:
+    opengl = partial(_axes, [[1, 0], [0, -1]])
+    yield Repair("inverted poses", "they are camera-to-world", INVERT, _inverse)
+    yield Repair("flipped camera axes", "y and z are flipped, as in OpenGL or Blender (or x alone is)", TO_OPENCV, opengl)
+    for mistake, fix, rows in [
+        ("x and z are flipped (or y alone is)", "Negate the camera's x and z axes", [[-1, 0], [0, 1]]),
+        ("x and y are flipped (or z alone is)", "Negate the camera's x and y axes", [[-1, 0], [0, -1]]),
+        ("x and y are exchanged", "Exchange the camera's x and y axes, and negate z", [[0, 1], [1, 0]]),
+        ("they are a quarter turn from the images'", "Take the camera's y as x, and -x as y", [[0, 1], [-1, 0]]),
+        ("they are a quarter turn from the images'", "Take the camera's -y as x, and x as y", [[0, -1], [1, 0]]),
+    ]:
+        yield Repair("flipped camera axes", mistake, f"{fix}: x is right, y down, z forward", partial(_axes, rows))
+    both = "they are camera-to-world, and the camera's y and z axes are flipped too, as in OpenGL"
+    yield Repair("inverted poses", both, f"{INVERT}. {TO_OPENCV}", lambda camera: opengl(_inverse(camera)))
+    yield Repair("inverted poses", both, f"{TO_OPENCV}. {INVERT}", lambda camera: _inverse(opengl(camera)))
+    yield Repair(
+        "inverted poses",
+        "the rotations are transposed",
+        "Transpose R, and keep the camera's centre",
+        lambda camera: replace(camera, rotation=camera.rotation.T),
+    )
+    yield Repair(
+        "inverted poses",
+        "the rotations are transposed",
+        "Transpose R in [R|t], and keep t",
+        lambda camera: Camera(camera.intrinsics, camera.rotation.T, camera.rotation @ camera.rotation @ camera.centre),
+    )
+    yield Repair(
+        "inverted poses",
+        "the t of [R|t] holds the camera's centre C",
+        "Write t = -R C",
+        lambda camera: replace(camera, centre=-camera.rotation @ camera.centre),
+    )
+
+
+def _size_repairs(sight: Sight) -> Iterator[Repair]:
+    """The principal point lies near the middle of the image that was calibrated, which gives that image's size."""
+    size = np.array(sight.outline.shape[::-1])
+    ratios = (2 * sight.camera.intrinsics[:2, 2] + 1) / size
+    if np.abs(ratios - 1).max() < 2 * CENTRED:
+        return
+    actual = f"but the images are {size[0]} x {size[1]}"
+
+    def repair(mistake: str, fix: str, change: Callable[[np.ndarray], np.ndarray]) -> Repair:
+        def undo(camera: Camera) -> Camera:
+            return replace(camera, intrinsics=change(camera.intrinsics))
+
+        return Repair("intrinsics for another image size", mistake, fix, undo)
+
+    if ratios.min() > 0:
+        mean = float(np.sqrt(ratios.prod()))
+        simple = float(Fraction(max(mean, 1 / mean)).limit_denominator(3)) ** (1 if mean > 1 else -1)
+        for x, y in [(simple, simple), (mean, mean), tuple(ratios)]:
+            shrink = np.array([[1 / x, 0, (1 / x - 1) / 2], [0, 1 / y, (1 / y - 1) / 2], [0, 0, 1]])
+            yield repair(
+                f"they are for about {size[0] * x:.0f} x {size[1] * y:.0f} pixels, {actual}",
+                f"Multiply fx and cx by {1 / x:.4g}, and fy and cy by {1 / y:.4g}",
+                partial(np.matmul, shrink),
+            )
+    yield repair(
+        f"they are for {size[1]} x {size[0]} pixels, {actual}",
+        "Exchange cx with cy, and fx with fy",
+        lambda intrinsics: intrinsics[[1, 0, 2]][:, [1, 0, 2]],
+    )
+    middle = np.r_[(size - 1) / 2, 1]
+    yield repair(
+        "the principal point is that of images before a crop, or has another origin",
+        f"Move (cx, cy) to about ({middle[0]:g}, {middle[1]:g})",
+        lambda intrinsics: np.c_[intrinsics[:, :2], middle],
+    )

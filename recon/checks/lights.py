@@ -1,0 +1,176 @@
+"""Lights in the wrong frame, unit or direction: photometric stereo with them gives no solid, or is impossible."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from numpy import ndarray
+
+from recon.checks.cones import Sight, locate
+from recon.checks.findings import Finding, Kind
+from recon.checks.normals import CLEAR, POOR
+from recon.checks.samples import Bulge, Sample, concerned, on_views
+from recon.data.camera import Camera
+from recon.data.lights import Lights
+
+# Lights are impossible if most are aimed this far (a cosine) off the object, or if their spread has this little depth.
+AIMED, FLAT = 0.05, 0.01
+# Values below this share of a pixel's brightest may be shadow.
+SHADOW = 0.1
+# For one view, the depths that are tried, in distances from the camera to its farthest light.
+DEPTHS = (0.5, 1, 2, 4, 8)
+UNITS = {1000: "metres and millimetres", 100: "metres and centimetres", 10: "centimetres and millimetres"}
+
+
+@dataclass(frozen=True)
+class Repair:
+    kind: Kind
+    mistake: str
+    fix: str
+    undo: Callable[[Lights, Camera], Lights]
+    """From lights in the frame that they were declared in, to the world's."""
+    could_be_hollow: bool = False
+    could_be_flat: bool = False
+
+
+class Fit(NamedTuple):
+    score: float
+    """Of `Bulge`, less the residual, and -2 for impossible lights."""
+    residual: float
+    """The share of a typical pixel's values that a matte surface leaves unexplained."""
+
+
+IMPOSSIBLE = Fit(-2, 1)
+
+
+def check_lights(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Finding]:
+    place = locate(sights) if len(sights) > 1 else None
+    lights = [_declared(sample.view.lights(), sample.view.camera) for sample in samples if sample.view.lights]
+
+    def fits(undo: Callable[[Lights, Camera], Lights]) -> Float[ndarray, "2 views"]:
+        pairs = zip(samples, lights, strict=True)
+        return np.array([_best_fit(sample, undo(each, sample.view.camera), place) for sample, each in pairs]).T
+
+    given, residual = fits(_placed)
+    if given.min() > POOR:
+        return []
+    repairs = list(_repairs(lights[0], has_scale=place is not None))
+    scores, residuals = np.array([fits(repair.undo) for repair in repairs]).transpose(1, 0, 2)
+    is_possible = given > IMPOSSIBLE.score
+    # Moving lights closer together makes any relief bulge, so there the images themselves must fit better.
+    leeway = np.array([0.7 if repair.could_be_flat else 1.5 for repair in repairs])[:, None]
+    is_credible = (scores + residuals > CLEAR) & (residuals < leeway * residual + 0.005 * (leeway > 1))
+    gains = np.where(is_credible | ~is_possible, scores, np.minimum(scores, given)) - given
+    # Views that share their lights share any fault in them.
+    if all(np.array_equal(each.identity, lights[0].identity) for each in lights):
+        gains = np.broadcast_to(gains.mean(1, keepdims=True), gains.shape)
+    best, chosen = concerned(gains, CLEAR)
+    if chosen.any() and given[chosen].mean() < POOR:
+        repair = repairs[best]
+        before = f"{given[chosen].mean():.2f}" if is_possible[chosen].all() else "nothing, as they cannot light it so"
+        margin = f"normals from them score {before} against the outlines, and {scores[best, chosen].mean():.2f}"
+        evidence = f"{repair.mistake} ({margin} once that is undone)"
+        if repair.could_be_hollow:
+            return [Finding("doubt", f"unless the object is hollow, {evidence}", repair.fix, is_fault=False)]
+        return [Finding(repair.kind, evidence, repair.fix, on_views(samples, chosen))]
+    if not is_possible.any() and place is not None:
+        evidence = "they are aimed away from the object, or lie in one plane with it"
+        fix = "Positions are in the cameras' units, and directions point out of the lights"
+        return [Finding("lights with the wrong direction", evidence, fix)]
+    return []
+
+
+def _declared(lights: Lights, camera: Camera) -> Lights:
+    return lights.moved(camera.rotation, -camera.rotation @ camera.centre) if lights.on_camera else lights
+
+
+def _placed(lights: Lights, camera: Camera) -> Lights:
+    return lights.moved(camera.rotation.T, camera.centre) if lights.on_camera else lights
+
+
+def _repairs(like: Lights, has_scale: bool) -> Iterator[Repair]:
+    """The likeliest first."""
+
+    def axes(matrix: ndarray, lights: Lights, camera: Camera) -> Lights:
+        return _placed(lights.moved(matrix, np.zeros(3)), camera)
+
+    def reverse(lights: Lights, camera: Camera) -> Lights:
+        position = np.where(lights.near, lights.position, -lights.position)
+        return _placed(replace(lights, position=position, axis=-lights.axis), camera)
+
+    def other_frame(matrix: ndarray, lights: Lights, camera: Camera) -> Lights:
+        return axes(matrix, replace(lights, on_camera=not lights.on_camera), camera)
+
+    def scaled(factor: float, lights: Lights, camera: Camera) -> Lights:
+        return _placed(lights.moved(np.eye(3), np.zeros(3), factor), camera)
+
+    frame: Kind = "lights in the wrong frame"
+    opengl, opencv = np.diag([1.0, -1, -1]), "OpenCV's axes are x right, y down and z forward"
+    yield Repair(
+        "lights with the wrong direction",
+        "the directions are reversed",
+        "Negate them: a direction points out of the light, the way that its light travels",
+        reverse,
+    )
+    negate = "in each position and direction"
+    yield Repair(frame, "y and z are flipped, as in OpenGL", f"Negate y and z {negate}. {opencv}", partial(axes, opengl))
+    for names in ("y", "x", "z", "x and z", "x and y"):
+        flip = partial(axes, np.diag([-1.0 if axis in names else 1.0 for axis in "xyz"]))
+        mistake = f"{names} {'are' if names[1:] else 'is'} flipped"
+        yield Repair(frame, mistake, f"Negate {names} {negate}. {opencv}", flip, could_be_hollow=names == "x and y")
+    yield Repair(frame, "x and y are swapped", f"Swap them {negate}", partial(axes, np.eye(3)[[1, 0, 2]]))
+    true, declared = ("world", "camera") if like.on_camera else ("camera", "world")
+    mistake, fix = f"they are in the {true}'s frame, not the {declared}'s", f"Declare their frame as {true}"
+    yield Repair(frame, mistake, fix, partial(other_frame, np.eye(3)))
+    if not like.on_camera:
+        yield Repair(frame, f"{mistake}, in OpenGL's axes", f"{fix}, and negate y and z", partial(other_frame, opengl))
+    for factor, units in UNITS.items() if has_scale and like.near.any() else ():
+        for change, size in ((factor, "small"), (1 / factor, "large")):
+            yield Repair(
+                "lights in the wrong unit",
+                f"the positions are about {factor} times too {size}, as between {units}",
+                f"Multiply them by {change:g}, into the cameras' units",
+                partial(scaled, change),
+                could_be_flat=change < 1,
+            )
+
+
+def _best_fit(sample: Sample, lights: Lights, place: tuple[ndarray, float] | None) -> Fit:
+    """With the object as a plane through its centre. One view does not say where that is."""
+    camera = sample.view.camera
+    local = lights.moved(camera.rotation, -camera.rotation @ camera.centre)
+    if place is not None:
+        return _fit(sample, local, camera.depth(place[0]))
+    reach = np.linalg.norm(local.position[:, :3], axis=1).max()
+    return max(_fit(sample, local, reach * depth) for depth in (DEPTHS if local.near.any() else (1,)))
+
+
+def _fit(sample: Sample, lights: Lights, depth: float) -> Fit:
+    """Lambertian photometric stereo, with the lights in the camera's frame."""
+    points = sample.rays * (depth / sample.rays[:, 2:])
+    offsets = lights.position[:, :3] - lights.near * points[:, None]
+    squared = np.einsum("nli,nli->nl", offsets, offsets).clip(min=1e-30)
+    towards = offsets / np.sqrt(squared)[..., None]
+    aim = -np.einsum("nli,li->nl", towards, lights.axis)
+    spread = np.linalg.svd(towards[len(towards) // 2], compute_uv=False)
+    if ((aim.max(0) < AIMED) & (lights.mu > 0)).mean() > 0.5 or spread[-1] < FLAT * spread[0]:
+        return IMPOSSIBLE
+
+    radiance = sample.values.sum(2, dtype=float)
+    lit = radiance > SHADOW * np.nan_to_num(radiance).max(1, keepdims=True).clip(min=0)
+    strength = aim.clip(min=1e-6) ** lights.mu / squared * lights.intensity.sum(1)
+    usable = lit.sum(1) >= min(4, lit.shape[1])
+    if not usable.any():
+        return Fit(1, 0)
+    seen = np.where(lit, radiance, 0)[usable]
+    seen /= np.linalg.norm(seen, axis=1, keepdims=True)
+    design = (towards * (lit * strength / strength.max(1, keepdims=True).clip(min=1e-300))[..., None])[usable]
+    transposed = design.transpose(0, 2, 1)
+    scaled = np.linalg.solve(transposed @ design + 1e-9 * np.eye(3), transposed @ seen[..., None])
+    residual = float(np.median(np.linalg.norm((design @ scaled)[..., 0] - seen, axis=1)))
+    normals = np.full((len(points), 3), np.nan)
+    normals[usable] = scaled[..., 0] / np.linalg.norm(scaled, axis=1).clip(min=1e-30)
+    return Fit(float(Bulge.of(sample, normals).scores(np.eye(3))) - residual, residual)

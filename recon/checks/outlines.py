@@ -1,0 +1,103 @@
+"""What the checks use of a mask: its outline, and the convex polygon around it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy import ndarray
+
+from recon.data.capture import View
+
+SIDES, OUTLINE_POINTS = 24, 128
+# Pieces of a mask under this share of the largest one's area are specks.
+SPECK = 0.02
+# Masks often stop just short of the frame that cuts the object off.
+FRAME_MARGIN = 0.01
+SLACK_PIXELS = 1.0
+
+Item = TypeVar("Item")
+_ANGLES = np.arange(SIDES) * 2 * np.pi / SIDES
+_COMPASS = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """In pixels, as (column, row). Lines are (a, b, c), with a u + b v + c the distance from them."""
+
+    shape: tuple[int, ...]
+    extremes: Float[ndarray, "sides 2"]
+    """The object's farthest pixel in each direction."""
+    sides: Float[ndarray, "sides 3"]
+    """Lines that the object stays behind, as far as it is in the frame."""
+    frame: Float[ndarray, "4 3"]
+    """The frame's edges, positive inside."""
+    leaves: Bool[ndarray, "4"]
+    """The edges that the object may cross."""
+    points: Float[ndarray, "n 2"]
+    """Along the outline, where background is known to lie beyond it."""
+    outward: Float[ndarray, "n 2"]
+
+    @property
+    def middle(self) -> Float[ndarray, "2"]:
+        return (self.extremes.min(0) + self.extremes.max(0)) / 2
+
+    @property
+    def radius(self) -> float:
+        return max(float(np.ptp(self.extremes @ _COMPASS.T, axis=0).max()) / 2, 1.0)
+
+
+def outline_of(view: View) -> Outline:
+    (height, width), pieces = view.mask.shape, _pieces(view.mask)
+    border = np.concatenate(pieces)
+    extremes = border[(border @ _COMPASS.T).argmax(0)]
+    ignored = getattr(view, "ignored", None)
+    possible = extremes if ignored is None else np.concatenate([extremes, *_pieces(ignored, speck=0)])
+    sides = np.c_[_COMPASS, -(possible @ _COMPASS.T).max(0) - SLACK_PIXELS]
+    margin = FRAME_MARGIN * max(height, width)
+    frame = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, width - 1], [0, -1, height - 1.0]]) - [0, 0, margin]
+
+    def room(points: ndarray) -> Float[ndarray, "n 4"]:
+        return points @ frame[:, :2].T + frame[:, 2]
+
+    # Tangents over a few pixels, which smooths the staircase.
+    reach = max(len(border) // 200, 2)
+    along = np.concatenate([np.roll(piece, -reach, 0) - np.roll(piece, reach, 0) for piece in pieces])
+    length = np.linalg.norm(along, axis=1, keepdims=True)
+    outward = along[:, ::-1] * [-1, 1] / length.clip(min=1)
+    usable = (room(border).min(1) > 0) & (length[:, 0] >= reach)
+    if ignored is not None:
+        usable &= ~look_up(ignored, border + 2 * outward)
+    chosen = np.flatnonzero(usable)[spaced(usable.sum(), OUTLINE_POINTS)]
+    leaves = room(possible).min(0) <= 0
+    return Outline(view.mask.shape, extremes, sides, frame, leaves, border[chosen], outward[chosen])
+
+
+def _pieces(mask: Bool[ndarray, "height width"], speck: float = SPECK) -> list[Float[ndarray, "n 2"]]:
+    """Outer borders, anticlockwise as displayed."""
+    borders = cv2.findContours(np.ascontiguousarray(mask).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    areas = [cv2.contourArea(border) for border in borders]
+    least = speck * max(areas, default=0)
+    return [border[:, 0].astype(float) for border, area in zip(borders, areas, strict=True) if area >= least]
+
+
+def flat_index(shape: tuple[int, ...], points: Float[ndarray, "*n 2"]) -> ndarray:
+    """Of the nearest pixels, and -1 outside the frame."""
+    column, row = np.moveaxis(np.rint(points.clip(-1, 1e6)).astype(int), -1, 0)
+    return np.where((column >= 0) & (column < shape[1]) & (row >= 0) & (row < shape[0]), row * shape[1] + column, -1)
+
+
+def look_up(image: Bool[ndarray, "height width"], points: Float[ndarray, "*n 2"]) -> Bool[ndarray, "*n"]:
+    index = flat_index(image.shape, points)
+    return image.ravel()[index] & (index >= 0)
+
+
+def spaced(count: int, most: int) -> ndarray:
+    """At most `most` positions, evenly among `count`."""
+    return np.arange(min(count, most)) * count // max(min(count, most), 1)
+
+
+def evenly(items: Sequence[Item], most: int) -> list[Item]:
+    return [items[i] for i in spaced(len(items), most)]

@@ -1,0 +1,160 @@
+"""The `check` verb: what a capture holds, what can run on it, and what is wrong with it."""
+
+import logging
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from recon import presets
+from recon.checks.findings import Finding, listed
+from recon.checks.inspection import Findings, Inspection, faults
+from recon.checks.outlines import evenly
+from recon.checks.pictures import draw_cameras, draw_silhouettes
+from recon.config import Tree, merge, override_layers, resolve
+from recon.data.capture import Capture
+from recon.data.hull import Hull, visual_hull
+from recon.data.images import write_image
+from recon.data.lights import Lights
+from recon.data.readers import read_capture
+from recon.errors import CheckError, ReconError
+from recon.prepare.depth import with_depth
+from recon.training import plan
+
+LIGHTS_DRAWN = 2
+
+
+@dataclass(frozen=True)
+class Report:
+    contents: dict[str, str]
+    """What was found, in words."""
+    presets: dict[str, str | None]
+    """For each, why it cannot run, if it cannot."""
+    findings: Findings
+    """By the name of each check that ran."""
+    pictures: list[Path]
+
+    def __str__(self) -> str:
+        rows = [*self.contents.items(), ("can run", ", ".join(self._presets(None)) or "nothing")]
+        for reason in filter(None, dict.fromkeys(self.presets.values())):
+            rows.append(("cannot run", f"{', '.join(self._presets(reason))}: {reason}"))
+        rows += [("picture", str(path)) for path in self.pictures]
+        for name, findings in self.findings.items():
+            verdicts = [f"FAULT: {each.kind}" if each.is_fault else f"warning: {each}" for each in findings]
+            rows += [(name, verdict) for verdict in verdicts or ["no fault found"]]
+        return "\n".join(f"{name:<14} {text}" for name, text in rows)
+
+    def _presets(self, reason: str | None) -> list[str]:
+        return [name for name, each in self.presets.items() if each == reason]
+
+
+def check(
+    data: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+) -> Report:
+    """Test the capture in `data` for wrong conventions, and draw it into `out`, by default `runs/NAME/check`.
+
+    Args:
+        overrides: Settings, as for `train`.
+
+    Raises:
+        CheckError: If there is a fault. It holds the report.
+    """
+    data, layers = Path(data), override_layers(overrides)
+    settings = resolve(reduce(merge, layers, Tree()))
+    capture = read_capture(data, settings.data.format, settings.data.normals)
+    if len(capture.views) > 1:
+        capture = capture.select(settings.data.views, settings.data.held_out)
+    out = _folder(data, out)
+
+    inspection = Inspection(capture.views, settings.general.skip_checks)
+    found = inspection.geometry()
+    is_sound, errors, hull = not faults(found), [capture.absent[cue] for cue in sorted(capture.incomplete)], None
+    try:
+        hull = visual_hull(capture.views) if len(capture.views) > 1 else None
+    except ReconError as error:
+        errors += [str(error)] * is_sound
+    for cue in sorted(capture.cues) if is_sound else ():
+        try:
+            for name, findings in inspection.cues([cue]).items():
+                found[name] = found.get(name, []) + findings
+        except ReconError as error:
+            errors.append(str(error))
+
+    lights, accused = _lights(capture), _accused([each for findings in found.values() for each in findings])
+    pictures = {
+        out / "cameras.png": draw_cameras(inspection.sights, hull, lights, accused),
+        out / "silhouettes.png": draw_silhouettes(capture.views, hull, accused),
+    }
+    for path, picture in pictures.items():
+        write_image(path, picture)
+    contents = _contents(capture, hull, lights)
+    if not is_sound and capture.cues:
+        contents["cues"] += " (not checked until the cameras and masks are right)"
+    report = Report(contents, _presets(capture, layers), found, list(pictures))
+    if messages := errors + faults(found):
+        raise CheckError("\n  ".join(messages), report)
+    return report
+
+
+def _folder(data: Path, out: str | PathLike[str] | None) -> Path:
+    folder = Path("runs", data.resolve().name, "check") if out is None else Path(out)
+    if not folder.resolve().is_relative_to(data.resolve()):
+        return folder
+    if out is None:
+        return Path(tempfile.mkdtemp(prefix="recon-check-"))
+    raise ReconError(f"{out} is inside {data}, which stays untouched. Give another --out")
+
+
+def _accused(findings: Sequence[Finding]) -> set[int]:
+    return {index for finding in findings if finding.is_fault for index in finding.views}
+
+
+def _lights(capture: Capture) -> list[Lights]:
+    """Those of a few views. Any trouble with their file is reported with the cue."""
+    with suppress(ReconError):
+        if "olat" in capture.cues:
+            return [view.lights() for view in evenly(capture.views, LIGHTS_DRAWN) if view.lights]
+    return []
+
+
+def _contents(capture: Capture, hull: Hull | None, lights: Sequence[Lights]) -> dict[str, str]:
+    sizes = dict.fromkeys("{1} x {0}".format(*view.mask.shape) for view in capture.views)
+    contents = {
+        "views": f"{len(capture.views)}, of {listed(sizes)} pixels",
+        "cues": ", ".join(sorted(capture.cues)) or "none but the masks",
+    }
+    if lights:
+        kind, frame = "near" if lights[0].near.any() else "distant", "camera" if lights[0].on_camera else "world"
+        contents["lighting"] = f"{len(lights[0].mu)} {kind} lights in the first view, fixed to the {frame}"
+    if hull:
+        bounds = hull.bounds
+        sides = " x ".join(f"{2 * extent * bounds.scale:.3g}" for extent in bounds.extents)
+        centre = ", ".join(f"{each:.4g}" for each in bounds.centre)
+        contents["bounds"] = f"{sides} around ({centre}); a pixel covers {bounds.footprint * bounds.scale:.2g}"
+    return contents
+
+
+def _presets(capture: Capture, layers: Sequence[Tree]) -> dict[str, str | None]:
+    if len(capture.views) < 2:
+        return dict.fromkeys(presets.methods(), "training needs two views or more")
+    reasons: dict[str, str | None] = {}
+    capture, level = with_depth(capture), plan.log.level
+    # What one preset would drop is no news here.
+    plan.log.setLevel(logging.WARNING)
+    try:
+        for name in presets.methods():
+            try:
+                plan.configure(name, layers, capture)
+                reasons[name] = None
+            except ReconError as error:
+                reasons[name] = str(error)
+    finally:
+        plan.log.setLevel(level)
+    return reasons
