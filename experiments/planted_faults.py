@@ -32,7 +32,7 @@ def main() -> None:
             findings = [each for findings in found.values() for each in findings]
             wrong += not (is_right := case.is_met_by(findings))
             if not (is_right and arguments.quiet):
-                said = "; ".join(str(replace(each, fix="")) for each in findings) or "passes"
+                said = "; ".join(str(each).removesuffix(f". {each.fix}.") for each in findings) or "passes"
                 seconds = time.process_time() - started
                 print(f"{'ok' if is_right else 'WRONG':5} {folder.name:10} {name:32} {seconds:4.1f} s  {said}")
     print(f"{wrong} wrong")

@@ -1,18 +1,19 @@
 """The usual mistakes in a camera, each as the change that undoes it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
+from numpy import ndarray
 
 from recon.checks.cones import Sight
-from recon.checks.findings import Kind
+from recon.checks.findings import Kind, declare
 from recon.data.camera import Camera
 
-# A principal point this near the middle, as a share of the image's size, suggests nothing.
-CENTRED = 0.03
+# Ratios of image sizes: this near to 1 suggests nothing, and this near to a simple fraction is that fraction.
+CENTRED, SAME = 0.06, 0.005
 INVERT = "Invert each pose: it must map the world to the camera"
 TO_OPENCV = "Negate the camera's y and z axes, so that y is down and z is forward"
 
@@ -22,7 +23,9 @@ class Repair:
     kind: Kind
     mistake: str
     fix: str
-    undo: Callable[[Camera], Camera]
+    undo: Callable[[Camera], Camera] = field(compare=False)
+    is_suggested: bool = False
+    """By the camera itself, so that a fit is no coincidence."""
 
     def __call__(self, sight: Sight) -> Sight:
         return sight._replace(camera=self.undo(sight.camera))
@@ -46,7 +49,9 @@ def _axes(rows: list[list[int]], camera: Camera) -> Camera:
 def _pose_repairs() -> Iterator[Repair]:
     opengl = partial(_axes, [[1, 0], [0, -1]])
     yield Repair("inverted poses", "they are camera-to-world", INVERT, _inverse)
-    yield Repair("flipped camera axes", "y and z are flipped, as in OpenGL or Blender (or x alone is)", TO_OPENCV, opengl)
+    yield Repair(
+        "flipped camera axes", "y and z are flipped, as in OpenGL or Blender (or x alone is)", TO_OPENCV, opengl
+    )
     for mistake, fix, rows in [
         ("x and z are flipped (or y alone is)", "Negate the camera's x and z axes", [[-1, 0], [0, 1]]),
         ("x and y are flipped (or z alone is)", "Negate the camera's x and y axes", [[-1, 0], [0, -1]]),
@@ -82,30 +87,37 @@ def _size_repairs(sight: Sight) -> Iterator[Repair]:
     """The principal point lies near the middle of the image that was calibrated, which gives that image's size."""
     size = np.array(sight.outline.shape[::-1])
     ratios = (2 * sight.camera.intrinsics[:2, 2] + 1) / size
-    if np.abs(ratios - 1).max() < 2 * CENTRED:
+    if np.abs(ratios - 1).max() < CENTRED:
         return
     actual = f"but the images are {size[0]} x {size[1]}"
 
-    def repair(mistake: str, fix: str, change: Callable[[np.ndarray], np.ndarray]) -> Repair:
+    def repair(mistake: str, fix: str, change: Callable[[ndarray], ndarray], left: ndarray | None = None) -> Repair:
+        """`left` is what is left of the ratios, if the repair was not made to fit both."""
+
         def undo(camera: Camera) -> Camera:
             return replace(camera, intrinsics=change(camera.intrinsics))
 
-        return Repair("intrinsics for another image size", mistake, fix, undo)
+        is_suggested = left is not None and np.abs(left - 1).max() < CENTRED
+        return Repair("intrinsics for another image size", mistake, fix, undo, is_suggested)
 
     if ratios.min() > 0:
         mean = float(np.sqrt(ratios.prod()))
         simple = float(Fraction(max(mean, 1 / mean)).limit_denominator(3)) ** (1 if mean > 1 else -1)
-        for x, y in [(simple, simple), (mean, mean), tuple(ratios)]:
+        is_simple = np.abs(ratios / simple - 1).max() < SAME
+        for x, y in [(simple, simple)] * (simple != 1) + [(mean, mean), tuple(ratios)] * (not is_simple):
             shrink = np.array([[1 / x, 0, (1 / x - 1) / 2], [0, 1 / y, (1 / y - 1) / 2], [0, 0, 1]])
             yield repair(
                 f"they are for about {size[0] * x:.0f} x {size[1] * y:.0f} pixels, {actual}",
-                f"Multiply fx and cx by {1 / x:.4g}, and fy and cy by {1 / y:.4g}",
+                f"Multiply fx and cx by {1 / x:.4g}, and fy and cy by {1 / y:.4g}"
+                + f", or {declare('cameras', 'size', np.rint(size * x).astype(int).tolist())}" * (x == y),
                 partial(np.matmul, shrink),
+                ratios / x if x == y else None,
             )
     yield repair(
         f"they are for {size[1]} x {size[0]} pixels, {actual}",
         "Exchange cx with cy, and fx with fy",
         lambda intrinsics: intrinsics[[1, 0, 2]][:, [1, 0, 2]],
+        ratios * size / size[::-1],
     )
     middle = np.r_[(size - 1) / 2, 1]
     yield repair(

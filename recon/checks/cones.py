@@ -20,7 +20,7 @@ GROUP = 24
 # The search along a ray: its reach in object radii, its first samples, and how often their step is halved.
 REACH, DEPTHS, HALVINGS = 2.5, 9, 7
 # Holds cameras in place where the outlines leave them free.
-STIFFNESS = 0.05
+STIFFNESS = 0.2
 
 
 class Sight(NamedTuple):

@@ -40,10 +40,14 @@ class Finding:
         return f"{self.kind}{where}: {self.evidence}. {self.fix}."
 
 
+def declare(section: str, key: str, value: object) -> str:
+    return f"write '{section}: {{{key}: {value}}}' in capture.yaml"
+
+
 def listed(items: Iterable[object]) -> str:
     texts = [str(item) for item in items]
     return ", ".join(texts[:MOST_LISTED]) + (f" and {len(texts) - MOST_LISTED} more" * (len(texts) > MOST_LISTED))
 
 
-def unless_all(some: Sequence[int], count: float) -> tuple[int, ...]:
+def unless_all(some: Sequence[int], count: int) -> tuple[int, ...]:
     return tuple(sorted(some)) if len(some) < count else ()

@@ -17,7 +17,7 @@ from recon.checks.lights import check_lights
 from recon.checks.masks import check_masks
 from recon.checks.normals import check_normals
 from recon.checks.outlines import evenly, outline_of
-from recon.checks.pairing import check_pairing, owner
+from recon.checks.pairing import Owner, check_pairing, owner
 from recon.checks.polarization import check_polarization
 from recon.checks.samples import Rows, Sample
 from recon.data.capture import View
@@ -38,13 +38,16 @@ class Inspection:
         self._views, self._skipped = {view.index: view for view in views}, skipped
         self.sights = [Sight(view.index, view.camera, outline_of(view)) for view in views]
         self._samples: dict[str, dict[int, Sample]] = defaultdict(dict)
-        self._owners: dict[str, dict[int, int | None]] = defaultdict(dict)
+        self._owners: dict[str, dict[int, Owner]] = defaultdict(dict)
 
     @property
     def views(self) -> list[View]:
         """The same views. Whatever is read through these is not read again for the checks."""
         return [
-            replace(view, cues={**view.cues, **{cue: partial(self._read, cue, index) for cue in VIEWS_READ if cue in view.cues}})
+            replace(
+                view,
+                cues={**view.cues, **{cue: partial(self._read, cue, index) for cue in VIEWS_READ if cue in view.cues}},
+            )
             for index, view in self._views.items()
         ]
 
@@ -62,7 +65,9 @@ class Inspection:
             self._read_some(cue)
             samples = [sample for _, sample in sorted(self._samples[cue].items())]
             if "pairing" not in self._skipped and len(self.sights) > 1:
-                found["pairing"] += (mispaired := check_pairing(cue, self._owners[cue], list(self._views)))
+                found["pairing"] += (
+                    mispaired := check_pairing(cue, self._owners[cue], len(samples), list(self._views))
+                )
                 if mispaired:
                     continue
             if cue == "normal" and "normals" not in self._skipped:
@@ -80,14 +85,15 @@ class Inspection:
                     pass
 
         read(evenly(list(self._views), VIEWS_READ[cue]))
-        read([index for index in self._owners[cue].values() if index is not None])
+        read([index for index, is_plain in self._owners[cue].values() if is_plain])
 
     def _read(self, cue: str, index: int) -> np.ndarray:
         view = self._views[index]
         values = view.cues[cue]()
         if index not in self._samples[cue]:
             rows, place = Rows(view), list(self._views).index(index)
-            self._owners[cue][index] = owner(place, view, self.sights, rows, values)
+            if other := owner(place, view, self.sights, rows, values):
+                self._owners[cue][index] = other
             self._samples[cue][index] = Sample.of(view, self.sights[place].outline, rows, values)
         return values
 

@@ -10,9 +10,9 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from recon.checks.cones import Sight, locate
-from recon.checks.findings import Finding, Kind
-from recon.checks.normals import CLEAR, POOR
-from recon.checks.samples import Bulge, Sample, concerned, on_views
+from recon.checks.findings import Finding, Kind, declare
+from recon.checks.outlines import evenly
+from recon.checks.samples import POOR, Bulge, Sample, choose, may_look_into_a_dish, on_views
 from recon.data.camera import Camera
 from recon.data.lights import Lights
 
@@ -22,6 +22,8 @@ AIMED, FLAT = 0.05, 0.01
 SHADOW = 0.1
 # For one view, the depths that are tried, in distances from the camera to its farthest light.
 DEPTHS = (0.5, 1, 2, 4, 8)
+SHARING_VIEWS = 4
+UNLIT = "they are aimed away from the object, or lie in one plane with it"
 UNITS = {1000: "metres and millimetres", 100: "metres and centimetres", 10: "centimetres and millimetres"}
 
 
@@ -49,6 +51,9 @@ IMPOSSIBLE = Fit(-2, 1)
 def check_lights(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Finding]:
     place = locate(sights) if len(sights) > 1 else None
     lights = [_declared(sample.view.lights(), sample.view.camera) for sample in samples if sample.view.lights]
+    # Views that share their lights share any fault in them.
+    if are_shared := all(np.array_equal(each.identity, lights[0].identity) for each in lights):
+        samples, lights = evenly(samples, SHARING_VIEWS), evenly(lights, SHARING_VIEWS)
 
     def fits(undo: Callable[[Lights, Camera], Lights]) -> Float[ndarray, "2 views"]:
         pairs = zip(samples, lights, strict=True)
@@ -58,28 +63,26 @@ def check_lights(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Fin
     if given.min() > POOR:
         return []
     repairs = list(_repairs(lights[0], has_scale=place is not None))
-    scores, residuals = np.array([fits(repair.undo) for repair in repairs]).transpose(1, 0, 2)
+    scores, residuals = np.stack([fits(repair.undo) for repair in repairs], axis=1)
     is_possible = given > IMPOSSIBLE.score
     # Moving lights closer together makes any relief bulge, so there the images themselves must fit better.
-    leeway = np.array([0.7 if repair.could_be_flat else 1.5 for repair in repairs])[:, None]
-    is_credible = (scores + residuals > CLEAR) & (residuals < leeway * residual + 0.005 * (leeway > 1))
-    gains = np.where(is_credible | ~is_possible, scores, np.minimum(scores, given)) - given
-    # Views that share their lights share any fault in them.
-    if all(np.array_equal(each.identity, lights[0].identity) for each in lights):
-        gains = np.broadcast_to(gains.mean(1, keepdims=True), gains.shape)
-    best, chosen = concerned(gains, CLEAR)
-    if chosen.any() and given[chosen].mean() < POOR:
-        repair = repairs[best]
-        before = f"{given[chosen].mean():.2f}" if is_possible[chosen].all() else "nothing, as they cannot light it so"
-        margin = f"normals from them score {before} against the outlines, and {scores[best, chosen].mean():.2f}"
+    allowed = [0.7 * residual if repair.could_be_flat else 1.5 * residual + 0.005 for repair in repairs]
+    scores = np.minimum(scores, np.where((residuals < np.array(allowed)) | ~is_possible, np.inf, given))
+    if are_shared:
+        given, scores = np.full_like(given, given.mean()), np.broadcast_to(scores.mean(1)[:, None], scores.shape)
+    if choice := choose(given, scores):
+        best, chosen = choice
+        repair, after = repairs[best], scores[best, chosen].mean()
+        margin = f"normals from them score {given[chosen].mean():.2f} against the outlines, and {after:.2f}"
+        if not is_possible[chosen].any():
+            margin = f"{UNLIT}; normals from them score {after:.2f} against the outlines"
         evidence = f"{repair.mistake} ({margin} once that is undone)"
-        if repair.could_be_hollow:
+        if repair.could_be_hollow and may_look_into_a_dish(samples, chosen):
             return [Finding("doubt", f"unless the object is hollow, {evidence}", repair.fix, is_fault=False)]
         return [Finding(repair.kind, evidence, repair.fix, on_views(samples, chosen))]
     if not is_possible.any() and place is not None:
-        evidence = "they are aimed away from the object, or lie in one plane with it"
         fix = "Positions are in the cameras' units, and directions point out of the lights"
-        return [Finding("lights with the wrong direction", evidence, fix)]
+        return [Finding("lights with the wrong direction", UNLIT, fix)]
     return []
 
 
@@ -112,18 +115,23 @@ def _repairs(like: Lights, has_scale: bool) -> Iterator[Repair]:
     yield Repair(
         "lights with the wrong direction",
         "the directions are reversed",
-        "Negate them: a direction points out of the light, the way that its light travels",
+        f"They must point out of the lights: negate them, or for tables {declare('lights', 'toward_light', 'true')}",
         reverse,
     )
     negate = "in each position and direction"
-    yield Repair(frame, "y and z are flipped, as in OpenGL", f"Negate y and z {negate}. {opencv}", partial(axes, opengl))
+    yield Repair(
+        frame,
+        "y and z are flipped, as in OpenGL",
+        f"Negate y and z {negate}, or for tables {declare('lights', 'frame', 'opengl')}",
+        partial(axes, opengl),
+    )
     for names in ("y", "x", "z", "x and z", "x and y"):
         flip = partial(axes, np.diag([-1.0 if axis in names else 1.0 for axis in "xyz"]))
         mistake = f"{names} {'are' if names[1:] else 'is'} flipped"
         yield Repair(frame, mistake, f"Negate {names} {negate}. {opencv}", flip, could_be_hollow=names == "x and y")
     yield Repair(frame, "x and y are swapped", f"Swap them {negate}", partial(axes, np.eye(3)[[1, 0, 2]]))
     true, declared = ("world", "camera") if like.on_camera else ("camera", "world")
-    mistake, fix = f"they are in the {true}'s frame, not the {declared}'s", f"Declare their frame as {true}"
+    mistake, fix = f"they are in the {true}'s frame, not the {declared}'s", f"Set the lights' frame to {true}"
     yield Repair(frame, mistake, fix, partial(other_frame, np.eye(3)))
     if not like.on_camera:
         yield Repair(frame, f"{mistake}, in OpenGL's axes", f"{fix}, and negate y and z", partial(other_frame, opengl))
@@ -132,7 +140,7 @@ def _repairs(like: Lights, has_scale: bool) -> Iterator[Repair]:
             yield Repair(
                 "lights in the wrong unit",
                 f"the positions are about {factor} times too {size}, as between {units}",
-                f"Multiply them by {change:g}, into the cameras' units",
+                f"Multiply them by {change:g}, or give cameras.unit and lights.unit in capture.yaml",
                 partial(scaled, change),
                 could_be_flat=change < 1,
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from recon.checks.cones import Sight, misfit
-from recon.checks.findings import Finding, unless_all
+from recon.checks.findings import Finding, declare, unless_all
 from recon.checks.outlines import outline_of
 from recon.data.capture import View
 
@@ -29,12 +29,16 @@ def check_masks(views: Sequence[View], sights: Sequence[Sight]) -> list[Finding]
     if not inverses:
         return []
     if len(inverses) < len(views) or np.median(border) < ALL:
-        mended = [sight._replace(outline=outline_of(inverses[i])) if i in inverses else sight for i, sight in enumerate(sights)]
+        mended = [
+            sight._replace(outline=outline_of(inverses[i])) if i in inverses else sight
+            for i, sight in enumerate(sights)
+        ]
         if len(views) < 2 or misfit(mended) > CONSISTENT:
             return []
     evidence = f"they are white on {border[list(inverses)].mean():.0%} of the frame's border, and black on the object"
     indices = unless_all([views[i].index for i in inverses], len(views))
-    return [Finding("inverted masks", evidence, "Invert them: a mask is white on the object", indices)]
+    fix = "A mask is white on the object: invert them" + f", or {declare('mask', 'invert', 'true')}" * (not indices)
+    return [Finding("inverted masks", evidence, fix, indices)]
 
 
 def _background(view: View) -> np.ndarray:

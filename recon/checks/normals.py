@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import permutations, product
 
 import numpy as np
@@ -10,12 +10,10 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from recon.checks.cones import REACH, Sight, locate
-from recon.checks.findings import Finding, Kind
-from recon.checks.samples import Bulge, Rows, Sample, concerned, on_views
+from recon.checks.findings import Finding, Kind, declare
+from recon.checks.samples import POOR, Bulge, Rows, Sample, choose, may_look_into_a_dish, on_views
 from recon.data.capture import View
 
-# Scores of `Bulge`: at most this is no solid, and a repair must add at least this much.
-POOR, CLEAR = 0.2, 0.3
 # No estimator turns this share of normals away from the camera.
 FACING_AWAY = 0.3
 # Comparing views: how many, on how many rays and depths, how near they must be, and what ratio is a difference.
@@ -45,8 +43,8 @@ def check_normals(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Fi
     repairs = list(_repairs())
     changes = np.array([[repair.change(sample.view.camera.rotation) for repair in repairs] for sample in samples])
     scores = np.array([bulge.scores(each) for bulge, each in zip(bulges, changes, strict=True)]).T
-    best, chosen = concerned(np.where(scores > CLEAR, scores, np.minimum(scores, given)) - given, CLEAR)
-    if chosen.any() and given[chosen].mean() < POOR:
+    if choice := choose(given, scores):
+        best, chosen = choice
         repair, views = repairs[best], [sample.view for sample in samples]
         # The inside of a thin dish leans inward as well, but then the views agree with each other.
         before, after = _disagreements(views, sights, chosen, changes[:, best])
@@ -54,7 +52,7 @@ def check_normals(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Fi
             return []
         margin = f"they score {given[chosen].mean():.2f} against the outlines, and {scores[best, chosen].mean():.2f}"
         evidence = f"{repair.mistake} ({margin} once that is undone)"
-        if repair.could_be_hollow and not after < BETTER * before:
+        if repair.could_be_hollow and may_look_into_a_dish(samples, chosen) and not after < BETTER * before:
             return [Finding("doubt", f"unless the object is hollow, {evidence}", repair.fix, is_fault=False)]
         return [Finding(repair.kind, evidence, repair.fix, on_views(samples, chosen))]
 
@@ -71,7 +69,7 @@ def _repairs() -> Iterator[Repair]:
     yield Repair(
         frame,
         "their y and z channels are flipped, as in OpenCV's camera axes",
-        f"Negate y and z. {WANTED}",
+        f"Negate them, or {declare('normal', 'frame', 'opencv')}",
         lambda _: FLIP,
     )
     for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
@@ -85,16 +83,21 @@ def _repairs() -> Iterator[Repair]:
             yield Repair(
                 "flipped or swapped normal channels",
                 ", and ".join(mistakes) + ", as when BGR is taken for RGB" * (order == (2, 1, 0)),
-                f"Replace (x, y, z) by ({layout}). {WANTED}",
-                lambda _, change=FLIP @ channels @ FLIP: change,  # type: ignore[misc]
+                f"{WANTED}: replace (x, y, z) by ({layout})"
+                + f", or {declare('normal', 'frame', 'directx')}" * (layout == "x, -y, z"),
+                partial(lambda change, _: change, FLIP @ channels @ FLIP),
                 could_be_hollow=not moved and signs == (-1, -1, 1),
             )
-    to_camera = f"Turn each view's normals by its camera's rotation. {WANTED}"
-    yield Repair(frame, "they are in the world's frame", to_camera, lambda rotation: rotation @ FLIP)
-    yield Repair(frame, "they are in the world's frame, with y and z flipped", to_camera, lambda rotation: rotation)
-    as_world = "but are read as in the world's"
-    yield Repair(frame, f"they are in the camera's frame, {as_world}", WANTED, lambda rotation: FLIP @ rotation.T)
-    yield Repair(frame, f"they are in OpenCV's camera axes, {as_world}", WANTED, lambda rotation: rotation.T)
+    world, both = declare("normal", "frame", "world"), "they are in the world's frame, with y and z flipped"
+    yield Repair(frame, "they are in the world's frame", f"To say so, {world}", lambda rotation: rotation @ FLIP)
+    yield Repair(frame, both, f"Negate y and z, and {world}", lambda rotation: rotation)
+    for name, axes in (("OpenGL", FLIP), ("OpenCV", np.eye(3))):
+        yield Repair(
+            frame,
+            f"they are in {name}'s camera axes, but are read as in the world's",
+            f"To say so, {declare('normal', 'frame', name.lower())}",
+            partial(lambda axes, rotation: axes @ rotation.T, axes),
+        )
 
 
 def _disagreements(

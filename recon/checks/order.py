@@ -35,7 +35,9 @@ def _search(sights: Sequence[Sight]) -> ndarray:
         # Seen from the other end of the baseline, angles change sign.
         theirs = -tangents[earlier, camera, beam][:, None, :, ::-1]
         gaps = np.abs(tangents[camera, :camera].transpose(1, 0, 2) - theirs)
-        trials = costs[:, None] + np.minimum(gaps, WORST_PAIR).sum((2, 3)) + MOVE * camera * (np.arange(count) != camera)
+        trials = (
+            costs[:, None] + np.minimum(gaps, WORST_PAIR).sum((2, 3)) + MOVE * camera * (np.arange(count) != camera)
+        )
         np.put_along_axis(trials, beam, np.inf, 1)
         kept = np.argsort(trials, axis=None)[: min(BEAM * (10 if camera < 3 else 1), np.isfinite(trials).sum())]
         beam, costs = np.c_[beam[kept // count], kept % count], trials.ravel()[kept]

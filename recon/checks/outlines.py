@@ -54,7 +54,9 @@ def outline_of(view: View) -> Outline:
     border = np.concatenate(pieces)
     extremes = border[(border @ _COMPASS.T).argmax(0)]
     ignored = getattr(view, "ignored", None)
-    possible = extremes if ignored is None else np.concatenate([extremes, *_pieces(ignored, speck=0)])
+    possible = (
+        extremes if ignored is None else np.concatenate([extremes, *_pieces(_touching(ignored, view.mask), speck=0)])
+    )
     sides = np.c_[_COMPASS, -(possible @ _COMPASS.T).max(0) - SLACK_PIXELS]
     margin = FRAME_MARGIN * max(height, width)
     frame = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, width - 1], [0, -1, height - 1.0]]) - [0, 0, margin]
@@ -73,6 +75,14 @@ def outline_of(view: View) -> Outline:
     chosen = np.flatnonzero(usable)[spaced(usable.sum(), OUTLINE_POINTS)]
     leaves = room(possible).min(0) <= 0
     return Outline(view.mask.shape, extremes, sides, frame, leaves, border[chosen], outward[chosen])
+
+
+def _touching(ignored: Bool[ndarray, "height width"], mask: ndarray) -> Bool[ndarray, "height width"]:
+    """The ignored regions that the object may go on behind."""
+    labels = np.asarray(cv2.connectedComponents(ignored.astype(np.uint8))[1])
+    side = 2 * round(FRAME_MARGIN * max(mask.shape)) + 3
+    near = cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+    return ignored & np.isin(labels, np.unique(labels[near]))
 
 
 def _pieces(mask: Bool[ndarray, "height width"], speck: float = SPECK) -> list[Float[ndarray, "n 2"]]:

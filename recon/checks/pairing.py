@@ -1,12 +1,14 @@
 """Cue images that belong to another view than their mask: the other view's outline shows in them as an edge."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from recon.checks.cones import Sight
-from recon.checks.findings import Finding, unless_all
+from recon.checks.findings import Finding
 from recon.checks.order import describe
 from recon.checks.outlines import look_up
 from recon.checks.samples import Rows
@@ -16,11 +18,21 @@ from recon.data.capture import View
 NEIGHBOURS = 16
 # Half the length of a step across an outline, in object radii and at least in pixels.
 STEP, LEAST_STEP = 0.01, 1.0
-# A step this many times those on both sides of it is an edge. Texture gives one at about a tenth of an outline.
-EDGE, MOST_OF_OUTLINE, LEAST_POINTS = 2.0, 0.55, 10
+# A step this many times those on both sides of it is an edge.
+EDGE = 2.0
+# Shares of an outline that lie on an edge: what texture gives, what suggests the outline, and what shows it.
+CHANCE, FAINT, PLAIN = 0.2, 0.35, 0.55
+LEAST_POINTS = 10
+# A straight edge, such as the highlight on a cylinder, matches any straight outline. A circle's bend is 0.5.
+LEAST_BEND = 0.06
 
 
-def owner(place: int, view: View, sights: Sequence[Sight], rows: Rows, values: ndarray) -> int | None:
+class Owner(NamedTuple):
+    index_of_view: int
+    is_plain: bool
+
+
+def owner(place: int, view: View, sights: Sequence[Sight], rows: Rows, values: ndarray) -> Owner | None:
     """The other view whose outline shows in the `values` of the one at `place` among `sights`, if any."""
     own = sights[place].outline
     nearby = sorted({(place + step) % len(sights) for step in range(-NEIGHBOURS, NEIGHBOURS + 1)} - {place})
@@ -34,25 +46,29 @@ def owner(place: int, view: View, sights: Sequence[Sight], rows: Rows, values: n
             continue
         seen = np.nan_to_num(values[rows.at(probes[:, inside])]).reshape(4, inside.sum(), -1)
         before, across, after = np.abs(np.diff(seen, axis=0)).sum(2)
-        share = (across > EDGE * np.maximum(before, after)).mean()
-        scores[other.index_of_view] = (share - MOST_OF_OUTLINE) * np.sqrt(inside.sum())
-    best = max(scores, key=scores.__getitem__, default=None)
-    return best if best is not None and scores[best] > 0 else None
+        on_edge = across > EDGE * np.maximum(before, after)
+        if (share := on_edge.mean()) > FAINT:
+            outward = other.outline.outward[inside][on_edge]
+            is_plain = share > PLAIN and np.linalg.eigvalsh(outward.T @ outward)[0] > LEAST_BEND * len(outward)
+            scores[Owner(other.index_of_view, is_plain)] = (share - CHANCE) * np.sqrt(inside.sum())
+    return max(scores, key=scores.__getitem__, default=None)
 
 
-def check_pairing(cue: str, owners: Mapping[int, int | None], indices: Sequence[int]) -> list[Finding]:
-    """One view alone proves nothing: if its image is another's, then that view's is misplaced too."""
-    found = {filed: each for filed, each in owners.items() if each is not None}
-    closed = {filed: each for filed, each in found.items() if found.get(each) == filed}
-    if len(found) >= max(len(owners) / 4, 3):
-        closed = found
-    if not closed:
+def check_pairing(cue: str, owners: Mapping[int, Owner], read: int, indices: Sequence[int]) -> list[Finding]:
+    """One view proves nothing: of the `read` views, two must hold each other's images, or a third of them others'."""
+    claims = Counter(each.index_of_view for each in owners.values() if each.is_plain)
+    misfiled = {filed: index for filed, (index, is_plain) in owners.items() if is_plain and claims[index] == 1}
+    is_general = len(misfiled) >= max(read / 3, 3)
+    if not is_general:
+        pairs = [pair for pair in misfiled.items() if pair[1] in owners and owners[pair[1]].index_of_view == pair[0]]
+        misfiled = dict(pairs) | {index: filed for filed, index in pairs}
+    if not misfiled:
         return []
     return [
         Finding(
             "images paired with the wrong cameras",
-            f"the '{cue}' images show the outlines of other views' masks: they are {describe(closed, indices)}",
+            f"the '{cue}' images show the outlines of other views' masks: they are {describe(misfiled, indices)}",
             f"Renumber the '{cue}' images, or else the masks",
-            unless_all(list(closed), 0.75 * len(owners)),
+            () if is_general else tuple(sorted(misfiled)),
         )
     ]

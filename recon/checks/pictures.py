@@ -25,7 +25,9 @@ _EDGES = [(a, b) for a, b in product(range(8), repeat=2) if a < b and (a ^ b).bi
 Picture = UInt8[ndarray, "height width 3"]
 
 
-def draw_cameras(sights: Sequence[Sight], hull: Hull | None, lights: Sequence[Lights], accused: Collection[int]) -> Picture:
+def draw_cameras(
+    sights: Sequence[Sight], hull: Hull | None, lights: Sequence[Lights], accused: Collection[int]
+) -> Picture:
     """The scene along each of the world's axes."""
     origins = np.array([sight.camera.centre for sight in sights])
     centre = np.array(hull.bounds.centre) if hull else locate(sights)[0] if sights[1:] else origins[0] + [0, 0, 1]
@@ -51,7 +53,7 @@ def draw_cameras(sights: Sequence[Sight], hull: Hull | None, lights: Sequence[Li
                 cv2.circle(panel, lamp.round().astype(int).tolist(), 3, colour, -1, cv2.LINE_AA)
         for sight, spot in zip(sights, place(origins + 0.06 * (origins - centre)), strict=True):
             _text(panel, str(sight.index_of_view), spot + np.array([-6, 4]), INK)
-        _text(panel, f"{'xyz'[axes[0]]} right, {'xyz'[axes[1]]} up; {side:.3g} units across", (8, 18), INK)
+        _text(panel, f"{'xyz'[axes[0]]} right, {'xyz'[axes[1]]} up; {side:.4g} units across", (8, 18), INK)
         panel[:, -1] = GREY
         panels.append(panel)
     legend = [("cameras, ticked at the image's top", BLUE), ("at fault", RED), ("bounds", GREEN), ("lights", AMBER)]
@@ -75,15 +77,23 @@ def draw_silhouettes(views: Sequence[View], hull: Hull | None, accused: Collecti
         mask = cv2.resize(view.mask.astype(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) > 127
         tile = np.where(mask[..., None], GREY, PAPER).astype(np.uint8)
         if hull:
-            cell = spacing * hull.lattice_bounds.scale * view.camera.focal / view.camera.depth(np.array(hull.bounds.centre))
+            cell = (
+                spacing
+                * hull.lattice_bounds.scale
+                * view.camera.focal
+                / view.camera.depth(np.array(hull.bounds.centre))
+            )
             covered = _splat(mask.shape, _project(view, shell, zoom), cell * zoom)
-            tile[mask & ~covered], tile[covered & ~mask] = RED, BLUE
+            tile[mask & ~covered] = RED
+            cv2.drawContours(
+                tile, cv2.findContours(covered.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, BLUE
+            )
             _lines(tile, _project(view, _box(hull), zoom), GREEN)
         tile[-1] = tile[:, -1] = INK
         _text(tile, str(view.index), (5, 16), RED if view.index in accused else INK)
         row, column = i // COLUMNS * height, i % COLUMNS * TILE
         sheet[row : row + size[1], column : column + size[0]] = tile
-    legend = [("mask that the hull does not cover", RED), ("hull outside the mask", BLUE), ("bounds", GREEN)]
+    legend = [("mask that the hull does not cover", RED), ("the hull's outline", BLUE), ("bounds", GREEN)]
     return _with_legend(sheet, [("grey: masks", INK), *(legend if hull else [("there is no hull to draw", RED)])])
 
 
@@ -95,7 +105,9 @@ def _frustum(sight: Sight, length: float) -> Float[ndarray, "n 2 3"]:
     (height, width), apex = sight.outline.shape, sight.camera.centre
     columns, rows = np.array([0, 1, 1, 0, 0.5, 0.5]) * width, np.array([0, 0, 1, 1, 0, -0.4]) * height
     *corners, top, tick = apex + length * sight.camera.directions(columns, rows)
-    return np.array([(top, tick), *((corner, end) for i, corner in enumerate(corners) for end in (apex, corners[i - 1]))])
+    return np.array(
+        [(top, tick), *((corner, end) for i, corner in enumerate(corners) for end in (apex, corners[i - 1]))]
+    )
 
 
 def _project(view: View, points: Float[ndarray, "*n 3"], zoom: float) -> Float[ndarray, "*n 2"]:

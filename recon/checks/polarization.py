@@ -5,15 +5,18 @@ the two is near zero, whatever the material.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Complex
+from numpy import ndarray
 
-from recon.checks.findings import Finding
+from recon.checks.findings import Finding, declare
 from recon.checks.samples import Sample, on_views
 
-# Alignment runs from 0 by chance to 1. A fault needs this much under its repair, and this many times that as given.
-ALIGNED, GAIN = 0.15, 3
-# The standard errors by which it must exceed chance, given that neighbours on an outline are alike.
+# Alignment runs from 0 by chance to 1. A fault needs its repair to add this much.
+ALIGNED = 0.15
+# The standard errors by which that must exceed chance, and how many neighbours on an outline count as one.
 SIGNIFICANT, ALIKE = 3, 4
 TURNED_DEGREES = 20
 # Larger degrees of polarization weigh no more, so that noise in dark pixels does not rule.
@@ -21,37 +24,50 @@ FULL_WEIGHT = 0.1
 ANTICLOCKWISE = "Angles run anticlockwise from image right, as displayed"
 
 
+class Alignment(NamedTuple):
+    """Of the angles with the outlines. The argument is four times the angle between them."""
+
+    given: complex
+    mirrored: complex
+    least: float
+    """The least difference between the two that means something. Upright and level outlines cannot tell them apart."""
+
+    @classmethod
+    def of(cls, sums: Complex[ndarray, "views 5"]) -> "Alignment":
+        given, mirrored, weight, slanted, squares = sums.sum(0)
+        weight = max(weight.real, 1e-9)
+        least = max(2 * ALIGNED * slanted.real, SIGNIFICANT * np.sqrt(2 * ALIKE * squares.real), 0.02 * weight)
+        return cls(given / weight, mirrored / weight, least / weight)
+
+    @property
+    def is_mirrored(self) -> bool:
+        return abs(self.mirrored) - abs(self.given) > self.least
+
+    @property
+    def is_unmirrored(self) -> bool:
+        return abs(self.given) - abs(self.mirrored) > self.least
+
+
 def check_polarization(samples: Sequence[Sample]) -> list[Finding]:
     sums = np.array([_sums(sample) for sample in samples])
-
-    def alignment(totals: np.ndarray) -> tuple[complex, complex, float]:
-        """As given, mirrored, and the least that is not chance."""
-        given, mirrored, weight, squares = totals
-        weight = max(weight.real, 1e-9)
-        return given / weight, mirrored / weight, max(ALIGNED, SIGNIFICANT * np.sqrt(ALIKE * squares.real / 2) / weight)
-
-    def is_mirrored(totals: np.ndarray) -> bool:
-        given, mirrored, least = alignment(totals)
-        return abs(mirrored) > max(least, GAIN * abs(given))
-
-    chosen = np.array([is_mirrored(each) and each[1].real > 0 for each in sums])
-    rest = alignment(sums[~chosen].sum(0))
+    chosen = np.array([(each := Alignment.of(row[None])).is_mirrored and each.mirrored.real > 0 for row in sums])
     # Some views alone are accused only if the others show that this object does align.
-    if rest[0].real < max(rest[2], GAIN * abs(rest[1])):
-        chosen[:] = is_mirrored(sums.sum(0))
+    if not Alignment.of(sums[~chosen]).is_unmirrored:
+        chosen[:] = Alignment.of(sums).is_mirrored
     if chosen.any():
-        given, mirrored, _ = alignment(sums[chosen].sum(0))
+        given, mirrored, _ = Alignment.of(sums[chosen])
         evidence = (
             "they run clockwise, or the 45 and 135 degree images are swapped (their alignment with the outlines is "
             f"{abs(given):.2f}, and {abs(mirrored):.2f} once mirrored)"
         )
-        fix = f"Swap the 45 and 135 degree images, or negate s2. {ANTICLOCKWISE}"
+        fix = f"{ANTICLOCKWISE}: swap those two images, or {declare('polar', 'clockwise', 'true')}"
         return [Finding("mirrored polarization angles", evidence, fix, on_views(samples, chosen))]
-    given, mirrored, least = alignment(sums.sum(0))
-    turn = np.degrees(np.angle(given)) / 4
-    if abs(given) > max(2 * least, GAIN * abs(mirrored)) and abs(turn) > TURNED_DEGREES:
-        evidence = f"they lie {turn:.0f} degrees off the outlines, give or take 90 (alignment {abs(given):.2f})"
-        return [Finding("turned polarization angles", evidence, f"Check which image has which angle. {ANTICLOCKWISE}")]
+    whole = Alignment.of(sums)
+    turn = np.degrees(np.angle(whole.given)) / 4
+    if whole.is_unmirrored and abs(turn) > TURNED_DEGREES:
+        evidence = f"they lie {turn:.0f} degrees off the outlines, give or take 90 (alignment {abs(whole.given):.2f})"
+        fix = f"{ANTICLOCKWISE}: check which image has which, or {declare('polar', 'zero', round(-turn))}"
+        return [Finding("turned polarization angles", evidence, fix)]
     return []
 
 
@@ -61,4 +77,6 @@ def _sums(sample: Sample) -> list[complex]:
     (total, s1, s2), (x, y, _) = stokes[valid].T, sample.outward[sample.on_rim][valid].T
     weights = np.minimum(np.hypot(s1, s2) / total, FULL_WEIGHT)
     angles, outward = np.exp(2j * np.arctan2(s2, s1)), np.exp(-4j * np.arctan2(-y, x))
-    return [weights @ (angles * outward), weights @ (angles.conj() * outward), weights.sum(), weights @ weights]
+    slant = outward.imag**2
+    aligned = [weights @ (each * outward) for each in (angles, angles.conj())]
+    return [*aligned, weights.sum(), weights @ slant, weights**2 @ slant]

@@ -16,6 +16,8 @@ SPREAD_PIXELS = 256
 INSETS = ((0.015, 1.0), (0.04, 2.0))
 # An axis with less of the outline facing along it says nothing.
 LEAST_SHARE = 0.05
+# Scores of `Bulge`: less than this is no solid, and a repair must add this much.
+POOR, GAIN = 0.15, 0.25
 
 
 class Rows:
@@ -61,11 +63,11 @@ class Sample:
 
     @property
     def on_rim(self) -> ndarray:
-        return self.outward.any(1)
+        return np.abs(self.outward).sum(1) > 0
 
 
 class Bulge(NamedTuple):
-    """Normals lean out of an outline, in x and in y, and face the camera. Each of the three is about 0.7 on a solid.
+    """Normals lean out of an outline, in x and in y, and face the camera. Each of the three is 0.3 to 0.9 on a solid.
 
     All are linear in the normals, so any change of their axes is scored without going back to the pixels.
     """
@@ -91,12 +93,29 @@ class Bulge(NamedTuple):
 
 
 def on_views(samples: Sequence[Sample], chosen: ndarray) -> tuple[int, ...]:
-    return () if chosen.all() else tuple(sample.view.index for sample, each in zip(samples, chosen, strict=True) if each)
+    return (
+        () if chosen.all() else tuple(sample.view.index for sample, each in zip(samples, chosen, strict=True) if each)
+    )
 
 
-def concerned(gains: Float[ndarray, "repairs views"], clear: float) -> tuple[int, ndarray]:
-    """The repair that clearly helps most, the likelier if some tie, and its views: all unless it clearly hurts some."""
-    helped = np.where(gains > clear, gains, 0).sum(1)
-    best = int(np.argmax(helped >= 0.97 * helped.max()))
-    is_general = gains[best].min() > -clear / 2 and (gains[best] > clear).mean() >= 0.5
-    return best, (gains[best] > clear) | is_general
+def may_look_into_a_dish(samples: Sequence[Sample], chosen: ndarray) -> bool:
+    """Normals lean inward all round in a thin dish, but only as seen from one side."""
+    forward = np.array([sample.view.camera.rotation[2] for sample in samples])
+    return bool(np.linalg.norm(forward[chosen].mean(0)) > 0.5)
+
+
+def choose(given: Float[ndarray, "views"], scores: Float[ndarray, "repairs views"]) -> tuple[int, ndarray] | None:
+    """The repair that mends poor scores of `Bulge`, and in which views. One view's score is noisier than the mean."""
+    gains = scores - given
+    general = _first_best(scores.mean(1))
+    is_mended = given.mean() < POOR < scores[general].mean() and gains[general].mean() > GAIN
+    if is_mended and gains[general].min() > -GAIN:
+        return general, np.ones(len(given), bool)
+    helped = (given < POOR) & (scores > 2 * POOR) & (gains > GAIN)
+    best = _first_best((gains * helped).sum(1))
+    return (best, helped[best]) if helped.any() else None
+
+
+def _first_best(values: ndarray) -> int:
+    """Repairs are listed with the likeliest first, which settles ties."""
+    return int(np.argmax(values >= values.max() - 0.03 * abs(values.max())))

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -76,16 +77,18 @@ def check(
     inspection = Inspection(capture.views, settings.general.skip_checks)
     found = inspection.geometry()
     is_sound, errors, hull = not faults(found), [capture.absent[cue] for cue in sorted(capture.incomplete)], None
-    try:
-        hull = visual_hull(capture.views) if len(capture.views) > 1 else None
-    except ReconError as error:
-        errors += [str(error)] * is_sound
-    for cue in sorted(capture.cues) if is_sound else ():
+    with ThreadPoolExecutor(1) as pool:
+        carving = pool.submit(visual_hull, capture.views) if len(capture.views) > 1 else None
+        for cue in sorted(capture.cues) if is_sound else ():
+            try:
+                for name, findings in inspection.cues([cue]).items():
+                    found[name] = found.get(name, []) + findings
+            except ReconError as error:
+                errors.append(str(error))
         try:
-            for name, findings in inspection.cues([cue]).items():
-                found[name] = found.get(name, []) + findings
+            hull = carving.result() if carving else None
         except ReconError as error:
-            errors.append(str(error))
+            errors += [str(error)] * is_sound
 
     lights, accused = _lights(capture), _accused([each for findings in found.values() for each in findings])
     pictures = {

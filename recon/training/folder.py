@@ -13,7 +13,15 @@ CONFIG, MESH, METRICS, PICTURES = "config.yaml", "mesh.ply", "metrics.json", "pi
 RESULTS = (checkpoint.NAME, MESH, METRICS, CONFIG, PICTURES, "logs", "tensorboard")
 SCHEDULE_KEYS = ("field.first_levels", "field.all_levels_at")
 # Keys that do not change what is learned, and so may change on resuming.
-FREE_KEYS = ("trainer.accelerator", "trainer.cuda_graph", "trainer.log", "trainer.checkpoint_every", "backend", "mesh.", "skip_checks")
+FREE_KEYS = (
+    "trainer.accelerator",
+    "trainer.cuda_graph",
+    "trainer.log",
+    "trainer.checkpoint_every",
+    "backend",
+    "mesh.",
+    "skip_checks",
+)
 
 
 def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:

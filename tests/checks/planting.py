@@ -96,7 +96,9 @@ def bite(share, is_hole=False):
         along = columns * np.cos(angle) + rows * np.sin(angle)
         spot = np.argsort(along)[len(along) // 2 if is_hole else -1]
         radius = int(np.sqrt(share * len(rows) / np.pi * (1 if is_hole else 2)))
-        return replace(view, mask=cv2.circle(view.mask.astype(np.uint8), (columns[spot], rows[spot]), radius, 0, -1) > 0)
+        return replace(
+            view, mask=cv2.circle(view.mask.astype(np.uint8), (columns[spot], rows[spot]), radius, 0, -1) > 0
+        )
 
     return plant
 
@@ -209,7 +211,10 @@ CASES = {
     "masks inverted": Case(each(inverted), "^inverted masks: ", least_views=1),
     "masks inverted in two": Case(each(inverted, SOME), f"^inverted masks{TWO}", least_views=6),
     **{f"{name} as given": Case(list, None, name, 1) for name in ("normal", "albedo", "image", "polar", "olat")},
-    **{f"{name} shifted": Case(misfiled(name, shifted), PAIRED + "shifted by 1", name, 6) for name in ("normal", "image", "polar")},
+    **{
+        f"{name} shifted": Case(misfiled(name, shifted), PAIRED + "shifted by 1", name, 6)
+        for name in ("normal", "image", "polar")
+    },
     "normal swapped": Case(misfiled("normal", swapped), PAIRED + TWO + ".*swapped", "normal", 6),
     "normal x flipped": Case(channels(lambda n, _: n * [-1, 1, 1]), CHANNELS + r": x \(red\) is flip", "normal", 1),
     "normal y flipped": Case(channels(lambda n, _: n * [1, -1, 1]), CHANNELS + r": y \(green\) is flip", "normal", 1),
@@ -219,18 +224,26 @@ CASES = {
     "normal BGR": Case(channels(lambda n, _: n[:, ::-1]), CHANNELS + r": .*BGR.*by \(z, y, x\)", "normal", 1),
     "normal x and y swapped": Case(channels(lambda n, _: n[:, [1, 0, 2]]), CHANNELS + r".*\(y, x, z\)", "normal", 1),
     "normal in OpenCV's axes": Case(channels(lambda n, _: n @ GL), FRAME + ": .*OpenCV", "normal", 1),
-    "normal in the world's frame": Case(channels(lambda _, n: n), FRAME + ": they are in the world's frame [(]", "normal"),
+    "normal in the world's frame": Case(
+        channels(lambda _, n: n), FRAME + ": they are in the world's frame [(]", "normal"
+    ),
     "polar clockwise": Case(cue("polar", lambda s, _: s * [1, 1, -1]), "^mirrored polarization angles: ", "polar", 1),
     "polar 0 and 90 swapped": Case(cue("polar", lambda s, _: s * [1, -1, 1]), "^mirrored pol", "polar", 1),
-    "polar turned 45 degrees": Case(cue("polar", lambda s, _: s[..., [0, 2, 1]] * [1, -1, 1]), "^turned pol", "polar", 1),
+    "polar turned 45 degrees": Case(
+        cue("polar", lambda s, _: s[..., [0, 2, 1]] * [1, -1, 1]), "^turned pol", "polar", 1
+    ),
     "lights slightly off": Case(each(miscalibrated), None, "olat", 1),
-    "lights OpenGL": Case(lamps(lambda p, d, _: (p @ GL, d @ GL, True)), "^lights in the wrong frame: y and z", "olat", 1),
+    "lights OpenGL": Case(
+        lamps(lambda p, d, _: (p @ GL, d @ GL, True)), "^lights in the wrong frame: y and z", "olat", 1
+    ),
     "lights y flipped": Case(
         lamps(lambda p, d, _: (p * [1, -1, 1], d * [1, -1, 1], True)), "^lights in the wrong frame: y is", "olat", 1
     ),
     "lights reversed": Case(lamps(lambda p, d, _: (p, -d, True)), "^lights with the wrong direction: the", "olat", 1),
     "lights world as camera": Case(lamps(in_world), "^lights.*frame: they are in the world's", "olat"),
-    "lights camera as world": Case(lamps(lambda p, d, _: (p, d, False)), "^lights.*frame: they are in the camera's", "olat"),
+    "lights camera as world": Case(
+        lamps(lambda p, d, _: (p, d, False)), "^lights.*frame: they are in the camera's", "olat"
+    ),
     **{
         f"lights {factor:g}x": Case(
             lamps(lambda p, d, _, factor=factor: (p * factor, d, True)),
