@@ -109,7 +109,7 @@ def _size_repairs(sight: Sight) -> Iterator[Repair]:
             yield repair(
                 f"they are for about {size[0] * x:.0f} x {size[1] * y:.0f} pixels, {actual}",
                 f"Multiply fx and cx by {1 / x:.4g}, and fy and cy by {1 / y:.4g}"
-                + f", or {declare('cameras', 'size', np.rint(size * x).astype(int).tolist())}" * (x == y),
+                + (f", or {declare('cameras', 'size', np.rint(size * x).astype(int).tolist())}" if x == y else ""),
                 partial(np.matmul, shrink),
                 ratios / x if x == y else None,
             )

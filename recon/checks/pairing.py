@@ -44,7 +44,7 @@ def owner(place: int, view: View, sights: Sequence[Sight], rows: Rows, values: n
         # An outline that lies wholly inside may just be the object's own, in a loose mask.
         if (inside := within.all(0)).sum() < LEAST_POINTS or within[1].mean() > 0.95:
             continue
-        seen = np.nan_to_num(values[rows.at(probes[:, inside])]).reshape(4, inside.sum(), -1)
+        seen = np.nan_to_num(values[rows.at(probes[:, inside])], posinf=0, neginf=0).reshape(4, inside.sum(), -1)
         before, across, after = np.abs(np.diff(seen, axis=0)).sum(2)
         on_edge = across > EDGE * np.maximum(before, after)
         if (share := on_edge.mean()) > FAINT:

@@ -59,7 +59,8 @@ class Sample:
         flat = np.zeros((len(chosen), 2))
         flat[: (near >= 0).sum()] = outline.outward[np.nonzero(near >= 0)[1]]
         outward = np.cross(np.c_[-flat[:, 1], flat[:, 0], np.zeros(len(flat))], rays)
-        return cls(view, values[chosen], rays, outward / np.linalg.norm(outward, axis=1, keepdims=True).clip(min=1e-9))
+        seen = np.where(np.isfinite(values[chosen]), values[chosen], np.nan)
+        return cls(view, seen, rays, outward / np.linalg.norm(outward, axis=1, keepdims=True).clip(min=1e-9))
 
     @property
     def on_rim(self) -> ndarray:
