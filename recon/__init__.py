@@ -15,7 +15,19 @@ if TYPE_CHECKING:
     from recon.training.run import train
     from recon.verbs import export, load
 
-__all__ = ["CheckError", "ReconError", "check", "convert", "demo", "eval", "export", "load", "methods", "normals", "train"]
+__all__ = [
+    "CheckError",
+    "ReconError",
+    "check",
+    "convert",
+    "demo",
+    "eval",
+    "export",
+    "load",
+    "methods",
+    "normals",
+    "train",
+]
 
 # Imported on first use: torch and Lightning take seconds.
 _HOMES = {

@@ -42,5 +42,4 @@ def check_masks(views: Sequence[View], sights: Sequence[Sight]) -> list[Finding]
 
 
 def _background(view: View) -> np.ndarray:
-    ignored = getattr(view, "ignored", None)
-    return ~view.mask if ignored is None else ~(view.mask | ignored)
+    return ~view.mask if view.ignored is None else ~(view.mask | view.ignored)

@@ -53,7 +53,7 @@ def outline_of(view: View) -> Outline:
     (height, width), pieces = view.mask.shape, _pieces(view.mask)
     border = np.concatenate(pieces)
     extremes = border[(border @ _COMPASS.T).argmax(0)]
-    ignored = getattr(view, "ignored", None)
+    ignored = view.ignored
     possible = (
         extremes if ignored is None else np.concatenate([extremes, *_pieces(_touching(ignored, view.mask), speck=0)])
     )

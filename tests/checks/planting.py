@@ -74,7 +74,10 @@ def jitter(about_camera, degrees=1.0, where=ALL):
 
 
 def reorder(order):
-    return lambda views: [replace(view, mask=views[k].mask) for view, k in zip(views, order(len(views)), strict=True)]
+    return lambda views: [
+        replace(view, mask=views[k].mask, ignored=views[k].ignored)
+        for view, k in zip(views, order(len(views)), strict=True)
+    ]
 
 
 def shifted(count):

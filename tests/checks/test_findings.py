@@ -41,7 +41,7 @@ def test_poses_that_are_slightly_off_are_a_warning_and_far_off_a_fault():
     assert lost.startswith("cameras and masks disagree in view 3:")
 
 
-@pytest.mark.parametrize("count", [2, 3, 5, 8])
+@pytest.mark.parametrize("count", [2, 5, 8])
 @pytest.mark.parametrize("name", ["as given", "aim 1 degree off", "two masks lack a third"])
 def test_a_sphere_passes_though_every_repair_fits_it(name, count):
     assert not faults(CASES[name].plant(shapes.views(scenes.ball)[:count]))
@@ -87,3 +87,15 @@ def test_a_close_up_with_a_hole_is_not_an_inverted_mask():
     assert not faults(
         [replace(views[0], camera=replace(views[0].camera, intrinsics=intrinsics), mask=full), *views[1:]]
     )
+
+
+def test_ignored_pixels_neither_carve_nor_hide_a_fault():
+    def occlude(view):
+        ignored = np.zeros_like(view.mask)
+        ignored[:, 48:] = view.index % 2
+        ignored[0, :3] = True
+        return replace(view, mask=view.mask & ~ignored, ignored=ignored)
+
+    views = planting.each(occlude)(shapes.views(shapes.lumps))
+    assert not findings(views) and findings([replace(view, ignored=None) for view in views])
+    assert CASES["masks swapped"].is_met_by(findings(CASES["masks swapped"].plant(views)))

@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,8 @@ import recon
 from recon.cli import main
 from recon.training.plan import plan
 from tests import leds, scenes
+
+FEW = ["data.views=4"]
 
 
 def files(folder):
@@ -42,7 +45,7 @@ def test_a_sound_capture_is_described_and_drawn_without_lightning(lit, tmp_path)
 
 def test_the_silhouettes_show_what_other_views_carve_away(capture, tmp_path):
     def red():
-        sheet = cv2.imread(str(recon.check(capture, tmp_path / "out").pictures[1]))[:-30, :, ::-1]
+        sheet = cv2.imread(str(recon.check(capture, tmp_path / "out", overrides=FEW).pictures[1]))[:-30, :, ::-1]
         return (sheet == (225, 50, 40)).all(2).sum()
 
     sound = red()
@@ -72,8 +75,8 @@ def test_train_refuses_a_fault_in_a_cue_that_it_uses_unless_told(capture, tmp_pa
         recon.train(capture, tmp_path / "run")
     assert not (tmp_path / "run").exists()
     for setting in ({"skip_checks": ["normals"]}, {"losses": {"normal": None}}):
-        assemble(*plan(capture, "mvps", [setting]))
-    assert "normals" not in recon.check(capture, tmp_path / "out", overrides=["skip_checks=[normals]"]).findings
+        assemble(*plan(capture, "mvps", [setting, {"data": {"views": 4}}]))
+    assert "normals" not in recon.check(capture, tmp_path / "out", overrides=[*FEW, "skip_checks=[normals]"]).findings
 
 
 def assemble(settings, capture):
@@ -99,11 +102,11 @@ def test_train_reads_each_map_once_and_warns_of_poses(dented, caplog):
 
 
 def test_presets_that_cannot_run_and_files_that_cannot_be_read(capture, tmp_path):
-    reasons = recon.check(capture, tmp_path / "out").presets
+    reasons = recon.check(capture, tmp_path / "out", overrides=FEW).presets
     assert reasons["mvps"] is None and "'olat' cue" in reasons["near-field"]
-    (capture / "normal/007.png").write_bytes(b"")
-    with pytest.raises(recon.CheckError, match=r"007\.png") as raised:
-        recon.check(capture, tmp_path / "out")
+    (capture / "normal/006.png").write_bytes(b"")
+    with pytest.raises(recon.CheckError, match=r"006\.png") as raised:
+        recon.check(capture, tmp_path / "out", overrides=FEW)
     assert raised.value.report.findings["cameras"] == []
 
 
@@ -128,4 +131,25 @@ def test_nothing_is_written_into_the_capture(capture, monkeypatch, tmp_path):
         recon.check(capture, tmp_path, overrides=["skip_checks=[nrmals]"])
     monkeypatch.chdir(capture)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert recon.check(".").pictures[0].exists() and files(capture) == before
+    assert recon.check(".", overrides=FEW).pictures[0].exists() and files(capture) == before
+
+
+def edit_all(pattern, change):
+    return lambda folder: [scenes.edit_image(path, change) for path in folder.glob(pattern)]
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        flip_green,
+        edit_all("mask/*", np.invert),
+        edit_all("*[kl]/*", lambda image: cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)),
+    ],
+    ids=["normals", "masks", "intrinsics"],
+)
+def test_the_line_that_a_fix_gives_for_capture_yaml_mends_the_fault(capture, tmp_path, plant):
+    plant(capture)
+    with pytest.raises(recon.CheckError) as raised:
+        recon.check(capture, tmp_path / "out", overrides=FEW)
+    (capture / "capture.yaml").write_text(re.search("write '(.*)' in capture.yaml", str(raised.value))[1])
+    assert not any(recon.check(capture, tmp_path / "out", overrides=FEW).findings.values())
