@@ -14,7 +14,9 @@ import pytest
 import torch
 
 import recon
+from recon.checks.inspection import Inspection, faults
 from recon.cli import main
+from recon.data.readers import read_capture
 from recon.training.plan import plan
 from tests import leds, scenes
 
@@ -60,7 +62,7 @@ def test_a_fault_is_status_two_and_is_still_drawn(capture, tmp_path, capsys):
         flip = intrinsics @ np.diag([1, -1, -1, 1]) @ np.linalg.inv(intrinsics)
         matrices = {key: flip @ matrix for key, matrix in archive.items()}
     np.savez(capture / "cameras.npz", **matrices)
-    assert main(["check", str(capture), "--out", str(tmp_path / "out")]) == 2
+    assert main(["check", str(capture), "--out", str(tmp_path / "out"), *FEW]) == 2
     printed = capsys.readouterr()
     assert "FAULT: flipped camera axes" in printed.out and "not checked" in printed.out
     assert "Negate the camera's y and z" in printed.err and "skip_checks=[cameras]" in printed.err
@@ -72,11 +74,10 @@ def test_a_fault_is_status_two_and_is_still_drawn(capture, tmp_path, capsys):
 def test_train_refuses_a_fault_in_a_cue_that_it_uses_unless_told(capture, tmp_path):
     flip_green(capture)
     with pytest.raises(recon.ReconError, match=r"y \(green\) is flipped(?s:.*)skip_checks=\[normals\]"):
-        recon.train(capture, tmp_path / "run")
+        recon.train(capture, tmp_path / "run", overrides=FEW)
     assert not (tmp_path / "run").exists()
     for setting in ({"skip_checks": ["normals"]}, {"losses": {"normal": None}}):
         assemble(*plan(capture, "mvps", [setting, {"data": {"views": 4}}]))
-    assert "normals" not in recon.check(capture, tmp_path / "out", overrides=[*FEW, "skip_checks=[normals]"]).findings
 
 
 def assemble(settings, capture):
@@ -131,7 +132,8 @@ def test_nothing_is_written_into_the_capture(capture, monkeypatch, tmp_path):
         recon.check(capture, tmp_path, overrides=["skip_checks=[nrmals]"])
     monkeypatch.chdir(capture)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert recon.check(".", overrides=FEW).pictures[0].exists() and files(capture) == before
+    assert (report := recon.check(".", overrides=[*FEW, "skip_checks=[normals]"])).pictures[0].exists()
+    assert files(capture) == before and "normals" not in report.findings
 
 
 def edit_all(pattern, change):
@@ -147,9 +149,11 @@ def edit_all(pattern, change):
     ],
     ids=["normals", "masks", "intrinsics"],
 )
-def test_the_line_that_a_fix_gives_for_capture_yaml_mends_the_fault(capture, tmp_path, plant):
+def test_the_line_that_a_fix_gives_for_capture_yaml_mends_the_fault(capture, plant):
+    def messages():
+        inspection = Inspection(read_capture(capture).select(4, []).views)
+        return faults(inspection.geometry()) or faults(inspection.cues(["normal"]))
+
     plant(capture)
-    with pytest.raises(recon.CheckError) as raised:
-        recon.check(capture, tmp_path / "out", overrides=FEW)
-    (capture / "capture.yaml").write_text(re.search("write '(.*)' in capture.yaml", str(raised.value))[1])
-    assert not any(recon.check(capture, tmp_path / "out", overrides=FEW).findings.values())
+    (capture / "capture.yaml").write_text(re.search("write '(.*)' in capture.yaml", messages()[0])[1])
+    assert not messages()
