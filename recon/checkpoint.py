@@ -1,5 +1,6 @@
 """Reading checkpoints. They are Lightning's, plus a `recon` entry with the format, config and bounds."""
 
+import logging
 import pickle
 import zipfile
 import zlib
@@ -14,15 +15,21 @@ from recon.config import Config, Tree
 from recon.data.bounds import Bounds
 from recon.errors import ReconError
 from recon.files import atomic
+from recon.models.components import Component
 from recon.models.fields import Field
 from recon.options import validate
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 NAME = "last.ckpt"
 
 
 def header(settings: Config, bounds: Bounds, fingerprint: str) -> dict[str, Any]:
-    return {"format": FORMAT, "config": settings.to_tree(), "bounds": asdict(bounds), "fingerprint": fingerprint}
+    entry = {"format": FORMAT, "config": settings.to_tree(), "bounds": asdict(bounds), "fingerprint": fingerprint}
+    if name := settings.painter:
+        entry["painter"] = name, f"components.{list(settings.active_components).index(name)}."
+    return entry
 
 
 @dataclass(frozen=True)
@@ -35,18 +42,36 @@ class Checkpoint:
     fingerprint: str
     """Of the training data."""
     state: dict[str, Any]
+    painted_by: tuple[str, str] | None
+    """The name of the component that colours the mesh, and the prefix of its state."""
 
     def state_of(self, prefix: str) -> dict[str, Any]:
         return {key.removeprefix(prefix): value for key, value in self.state.items() if key.startswith(prefix)}
 
     def field(self) -> Field:
         """On the CPU. Only the field's class is looked up, so the run's own loss terms need not be installed."""
-        options = dict(self.config["field"])
-        cls = plugins.find(Field, options.pop("type"), "field.type", trusted=False)
-        with torch.random.fork_rng(devices=[]):
-            field = cls(self.bounds, **validate(cls, options, "field."))
+        field = self._build(Field, "field", self.config["field"])
         self.restore(field)
         return field
+
+    def painter(self) -> Component | None:
+        """On the CPU."""
+        if not self.painted_by:
+            return None
+        name, prefix = self.painted_by
+        try:
+            component = self._build(Component, f"components.{name}", self.config["components"][name], None)
+        except ReconError as error:
+            log.warning("The mesh gets no colours. %s", error)
+            return None
+        component.load_state_dict(self.state_of(prefix))
+        return component
+
+    def _build(self, base: type, key: str, given: Tree, *supplied: Any) -> Any:
+        options = dict(given)
+        cls = plugins.find(base, options.pop("type"), f"{key}.type", trusted=False)
+        with torch.random.fork_rng(devices=[]):
+            return cls(self.bounds, *supplied, **validate(cls, options, f"{key}."))
 
     def rewrite(self, settings: Config) -> None:
         """Store other settings with the same state."""
@@ -76,9 +101,8 @@ def read(run: Path) -> Checkpoint:
         if ours["format"] > FORMAT:
             raise ReconError(f"{path} has format {ours['format']}, and this recon reads up to {FORMAT}. Upgrade recon")
         bounds = Bounds(**ours["bounds"])
-        return Checkpoint(
-            path, content["global_step"], ours["config"], bounds, ours["fingerprint"], content["state_dict"]
-        )
+        step, state = content["global_step"], content["state_dict"]
+        return Checkpoint(path, step, ours["config"], bounds, ours["fingerprint"], state, ours.get("painter"))
     except OSError as error:
         raise ReconError(f"cannot read {path}: {error.strerror}. Check its permissions") from error
     except (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, LookupError, TypeError) as error:

@@ -136,10 +136,21 @@ class Config:
         """By name, so that the order of a file's lines changes neither sums nor checkpoints."""
         return {name: part for name, part in sorted(self.losses.items()) if part and part.weighting.weight}
 
+    def components_of(self, term: Loss) -> list[str]:
+        """Those that it names, and those that they use."""
+        parts = [part for name in term.cls.components if (part := self.components.get(name))]
+        return [name for part in (term, *parts) for name in part.cls.components]
+
     @property
     def active_components(self) -> dict[str, Part]:
-        named = {name for part in self.active_losses.values() for name in part.cls.components}
+        named = {name for part in self.active_losses.values() for name in self.components_of(part)}
         return {name: part for name, part in sorted(self.components.items()) if part and name in named}
+
+    @property
+    def painter(self) -> str | None:
+        """The component that colours the mesh. Albedo is preferred, since it can be lit anew."""
+        kinds = {name: part.cls.paints for name, part in self.active_components.items() if part.cls.paints}
+        return min(kinds, key=lambda name: kinds[name] != "albedo", default=None)
 
     def to_tree(self) -> Tree:
         """Plain data with every default filled in: `resolve` gives this config back."""
@@ -216,7 +227,11 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
             name: None if given is None else part(base, f"{key}.{name}", given, name) for name, given in entries.items()
         }
 
+    def used_by(parts: Mapping[str, Part | None]) -> list[str]:
+        return [name for each in parts.values() if each for name in each.cls.components]
+
     losses = named_parts(Term, "losses")
+    named = used_by(losses)
     return Config(
         general=General(**validate(General, {key: tree[key] for key in general if key in tree}, "")),
         data=section(Data, tree, "data"),
@@ -225,9 +240,7 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         sampler=part(Sampler, "sampler", tree.get("sampler", {}), "narrow_band"),
         renderer=validate(Renderer, _mapping(tree.get("renderer", {}), "renderer"), "renderer."),
         losses=losses,
-        components=named_parts(
-            Component, "components", [name for loss in losses.values() if loss for name in loss.cls.components]
-        ),
+        components=named_parts(Component, "components", named + used_by(named_parts(Component, "components", named))),
         optimizer=section(Optimizer, tree, "optimizer"),
         trainer=section(Trainer, tree, "trainer"),
         mesh=section(Mesh, tree, "mesh"),

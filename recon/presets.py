@@ -17,6 +17,11 @@ def methods() -> dict[str, str]:
     return {name: headers[name]["summary"] for name in sorted(headers, key=lambda name: headers[name]["rank"])}
 
 
+def suits(name: str, cues: set[str]) -> bool:
+    """Whether `train` may choose this preset unasked. Its header may list the mixes of cues that it is for."""
+    return any(cues.issuperset(mix) for mix in read_yaml(FOLDER / f"{name}.yaml")["preset"].get("chosen_for", [[]]))
+
+
 def preset(name: str) -> dict[str, Any]:
     if name not in list(methods()):
         raise ReconError(f"unknown method '{name}'. Use one of {', '.join(methods())}")

@@ -14,6 +14,8 @@ from recon.config import Mesh
 from recon.errors import ReconError
 from recon.meshing.clean import keep_solids
 from recon.meshing.extract import extract
+from recon.meshing.formats import paint
+from recon.models.components import Component
 from recon.models.fields import Field
 
 log = logging.getLogger(__name__)
@@ -25,9 +27,10 @@ CHUNK = 1 << 16
 class Reconstruction:
     """Queries take points of shape [..., 3]. A tensor gives a tensor, and anything else gives an array."""
 
-    def __init__(self, field: Field, meshing: Mesh) -> None:
+    def __init__(self, field: Field, meshing: Mesh, painter: Component | None = None) -> None:
         self.field, self.bounds, self.meshing = field, field.bounds, meshing
         self.device = next(field.parameters()).device
+        self.painter = painter.to(self.device) if painter else None
 
     def distance(self, points: ArrayLike | Tensor) -> Float[ndarray, "*n"] | Float[Tensor, "*n"]:
         """Negative inside. It is most exact near the surface; beyond the bounds it grows with the way to them."""
@@ -46,13 +49,19 @@ class Reconstruction:
         return _like(points, np.where(beyond == 0, gradient.reshape(beyond.shape), away))
 
     def mesh(self, resolution: int | None = None) -> trimesh.Trimesh:
-        """Closed and facing outward. `resolution` is in cells along the longest side of the bounds."""
+        """Closed, facing outward, and coloured if the run learned colours. `resolution` is in cells along the longest side of the bounds."""
         natural = min(max(2 / (self.meshing.cell * self.bounds.footprint), MIN_RESOLUTION), MAX_RESOLUTION)
         spacing = 2 / (resolution or self.meshing.resolution or natural)
         vertices, faces = keep_solids(*extract(self._unit_distance, self.bounds, spacing))
         if (np.abs(vertices).max(0) > np.array(self.bounds.extents) - spacing / 2).any():
             log.warning("The surface reaches the bounds and is cut off there. No view constrains that part")
-        return trimesh.Trimesh(self.bounds.to_world(vertices), faces, process=False)
+        mesh = trimesh.Trimesh(self.bounds.to_world(vertices), faces, process=False)
+        if self.painter and self.painter.paints:
+            with torch.no_grad():
+                chunks = torch.tensor(vertices, dtype=torch.float32, device=self.device).split(CHUNK // 8)
+                colours = torch.cat([self.painter.colours(self.field, chunk) for chunk in chunks])
+            paint(mesh, colours.cpu().numpy(), self.painter.paints)
+        return mesh
 
     def _unit_distance(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
         return self.field.distance(points.to(self.device)).cpu()

@@ -16,7 +16,7 @@ from recon.errors import ReconError
 from recon.kernels.graph import GraphedStep
 from recon.losses import Step, Term
 from recon.models.clock import Clock
-from recon.models.renderer import Renderer
+from recon.models.renderer import Renderer, Rendering
 
 
 class System(pl.LightningModule):
@@ -64,14 +64,10 @@ class System(pl.LightningModule):
             group["capturable"] = self.device.type == "cuda"
 
     def observe(self, batch: Batch) -> Step:
-        return Step(
-            batch,
-            self.renderer(self.field, self.sampler, batch, self.clock),
-            self.field,
-            self.shared,
-            self.clock,
-            self.pixels,
-        )
+        return Step(batch, self.render(batch), self.field, self.shared, self.clock, self.pixels, self.render, {})
+
+    def render(self, batch: Batch) -> Rendering:
+        return self.renderer(self.field, self.sampler, batch, self.clock)
 
     def optimise(self) -> Float[Tensor, "2 terms"]:
         """One whole step, fit for a CUDA graph. Returns each term's raw and weighted value."""
@@ -103,10 +99,9 @@ class System(pl.LightningModule):
             part.refresh(self.field, self.clock)
 
     def settle(self) -> None:
-        """Ready to render after training: schedules at their ends, and caches fresh, as they are at step 0."""
-        self.clock.advance(0)
-        self.refresh()
+        """Ready to render after training: schedules at their ends, and caches fresh."""
         self.clock.advance(self.clock.steps)
+        self.refresh()
 
     def training_step(self, *_: Any) -> None:
         stage = self.prepare_step(self.global_step)

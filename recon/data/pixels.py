@@ -24,6 +24,8 @@ class Batch:
     origins: Float[Tensor, "rays 3"]
     """The camera centres."""
     directions: Float[Tensor, "rays 3"]
+    pixel: Int[Tensor, "rays"]
+    """The number in `Pixels`."""
     view: Int[Tensor, "rays"]
     """Position in the list of training views."""
     rotation: Float[Tensor, "rays 3 3"]
@@ -118,6 +120,7 @@ class Pixels:
         return Batch(
             origins=frame[:, 6],
             directions=directions / directions.norm(dim=1, keepdim=True),
+            pixel=pixel,
             view=view,
             rotation=frame[:, 3:6],
             edge=self.edge[pixel].float(),
@@ -156,7 +159,7 @@ def _read(views: Sequence[View], cue: str, unit: float, dtype: torch.dtype) -> T
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         if unusable := sum(pool.map(read_view, range(len(views)))):
-            kind = "saturated" if cue == "olat" else "empty"
+            kind = "saturated" if cue in ("olat", "polar") else "empty"
             log.warning("%s: %d pixels under the masks are non-finite or %s, and are ignored", cue, unusable, kind)
     return table
 

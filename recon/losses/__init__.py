@@ -1,7 +1,7 @@
 """Loss terms, one module each. A key of `losses` names one, or its `type` gives the import path of a `Term`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,6 +26,20 @@ class Step:
     clock: Clock
     pixels: Pixels
     """For looking into other pixels and views."""
+    render: Callable[[Batch], Rendering]
+    """For more rays than the step's own."""
+    outputs: dict[str, Any]
+
+    @property
+    def unmixed(self) -> Float[Tensor, "rays"]:
+        """A weight for photographs: the opacity, and zero on the outline, where pixels hold some background."""
+        return self.rendering.opacity.detach() * (self.batch.edge < -1)
+
+    def output(self, component: str) -> Any:
+        """What a component makes of the rendering. It runs once, however many terms ask."""
+        if component not in self.outputs:
+            self.outputs[component] = self.components[component](self.rendering, self.components)
+        return self.outputs[component]
 
 
 class Picture(NamedTuple):
@@ -46,7 +60,7 @@ class Term(nn.Module, ABC):
     components: tuple[str, ...] = ()
     """Shared with other terms, as `step.components[name]`."""
     needs: tuple[str, ...] = ()
-    """Attributes of `Rendering`, and anything of `Field.provides`. Checked before training."""
+    """Attributes of `Rendering`, and anything that the field or the term's components provide."""
 
     def __init__(self) -> None:
         super().__init__()

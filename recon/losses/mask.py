@@ -19,7 +19,7 @@ class Mask(Term):
     needs = ("closest", "opacity")
 
     def __init__(
-        self, measure: Literal["distance", "opacity"] = "distance", margin: Positive = 0.3, learn_offset: bool = False
+        self, measure: Literal["distance", "opacity"] = "distance", margin: Positive = 0.3, learn_offset: bool = False, least: float = 1.0, power: float = 2.0
     ) -> None:
         """
         Args:
@@ -30,7 +30,7 @@ class Mask(Term):
             learn_offset: With `distance`, let the other terms find how much too tight or loose all masks are.
         """
         super().__init__()
-        self.measure, self.margin = measure, margin
+        self.measure, self.margin, self.least, self.power = measure, margin, least, power
         self.offset = OutlineOffset() if learn_offset else None
 
     def forward(self, step: Step) -> Tensor:
@@ -45,7 +45,8 @@ class Mask(Term):
         error = nn.functional.smooth_l1_loss(
             shortfall, torch.zeros_like(closest), reduction="none", beta=2 * self.margin
         )
-        return weighted_mean(error, batch.trusted)
+        if not self.offset: return weighted_mean(error, batch.trusted)
+        return weighted_mean(error, batch.trusted) * ((EXACT_FIT * 1.5 / self.offset.misfit) ** self.power).clamp(self.least, 1)
 
     def picture(self, step: Step) -> Picture:
         """Distrusted background is grey."""

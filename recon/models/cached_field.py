@@ -34,9 +34,10 @@ class CachedField(nn.Module):
 
     @torch.no_grad()
     def refresh(self, field: Field, clock: Clock) -> None:
-        """When it is due, which is at step 0, and more often early on, while the surface moves."""
+        """When it is due, which is at both ends, and more often early on, while the surface moves."""
         self.backend = field.backend
-        if clock.step % (max(self.refresh_every // 4, 1) if clock.step < self.refresh_every else self.refresh_every):
+        every = max(self.refresh_every // 4, 1) if clock.step < self.refresh_every else self.refresh_every
+        if clock.step % every and clock.step < clock.steps:
             return
         shape, device = self.values.shape, self.values.device
         nodes = lattice_points(tuple(side // COARSENING + 1 for side in shape), self.spacing * COARSENING, device)

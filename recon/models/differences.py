@@ -1,13 +1,28 @@
-"""SuperNormal's directional finite differences on 3 x 3 patches."""
+"""Gradients by finite differences: SuperNormal's on 3 x 3 patches, and Neuralangelo's on four taps."""
+
+import math
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from recon.data.pixels import Batch
+from recon.models.fields import Field
 
 # Samples closer than this along a ray would give a slope of rounding noise. In pixel footprints.
 MIN_GAP = 0.05
+
+
+def tap_differences(
+    field: Field, points: Float[Tensor, "rays samples 3"], distance: Float[Tensor, "rays samples"]
+) -> tuple[Float[Tensor, "rays samples 3"], Float[Tensor, "rays samples"]]:
+    """The gradient and the Laplacian, from a tetrahedron whose corners lie one cell from each point."""
+    signs = 2 * torch.eye(3, device=points.device) - 1
+    corners, step = torch.cat([signs, signs[:1].abs()]), field.cell / math.sqrt(3)
+    around = points.movedim(-1, 0).flatten(1)[:, None] + step * corners.T[..., None]
+    values = field(around.flatten(1).T)[0].view(4, -1) - distance.flatten()
+    gradient = (corners.T @ values / (4 * step)).T.unflatten(0, distance.shape)
+    return gradient, values.sum(0).view_as(distance) / (2 * step**2)
 
 
 def plane_depths(

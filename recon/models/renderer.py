@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from recon.data.bounds import Bounds
 from recon.data.pixels import Batch
 from recon.models.clock import Clock
-from recon.models.differences import patch_gradient, plane_depths
+from recon.models.differences import patch_gradient, plane_depths, tap_differences
 from recon.models.fields import Field
 from recon.models.opacity import interval_weights
 from recon.models.samplers import Sampler
@@ -57,6 +57,21 @@ class Rendering:
         return torch.stack([self.composite(part[..., None])[:, 0] for part in self.gradient.unbind(-1)], 1)
 
     @cached_property
+    def unit_normal(self) -> Float[Tensor, "3 rays"]:
+        """Coordinates first. It fades to zero on rays that miss."""
+        normal = self.normal.T.contiguous()
+        return normal * (normal * normal).sum(0).clamp(min=1e-4).rsqrt()
+
+    @cached_property
+    def differences(self) -> tuple[Float[Tensor, "rays samples 3"], Float[Tensor, "rays samples"]]:
+        """The gradient and the Laplacian, from taps around each sample."""
+        return tap_differences(self.field, self.points, self.distance)
+
+    @property
+    def laplacian(self) -> Float[Tensor, "rays samples"]:
+        return self.differences[1]
+
+    @cached_property
     def depth(self) -> Float[Tensor, "rays"]:
         """From the camera to the surface, along the ray."""
         first = self.depths[:, :1]
@@ -79,7 +94,13 @@ class Rendering:
 
 class Renderer(nn.Module):
     def __init__(
-        self, bounds: Bounds, /, first_blur: Positive = 0.006, last_blur: Positive = 0.3, learn_blur: bool = False
+        self,
+        bounds: Bounds,
+        /,
+        first_blur: Positive = 0.006,
+        last_blur: Positive = 0.3,
+        learn_blur: bool = False,
+        numerical_gradient: bool = False,
     ) -> None:
         """Blur is the inverse of NeuS's sharpness.
 
@@ -87,9 +108,10 @@ class Renderer(nn.Module):
             first_blur: At the start, as a fraction of the object's half-size.
             last_blur: At the end, in pixel footprints. In between, it shrinks geometrically.
             learn_blur: Learn it from `first_blur` on, in place of that schedule.
+            numerical_gradient: Take gradients by differences across the field's finest active cell.
         """
         super().__init__()
-        self.footprint = bounds.footprint
+        self.footprint, self.numerical_gradient = bounds.footprint, numerical_gradient
         self.first_blur, self.last_blur = first_blur, min(last_blur * bounds.footprint, first_blur)
         self.log_blur = nn.Parameter(torch.tensor(math.log(first_blur) / LOG_RATE)) if learn_blur else None
 
@@ -112,4 +134,7 @@ class Renderer(nn.Module):
         distance, gradient = field(points.flatten(1).T)
         distance = distance.view_as(depths)
         gradient = patch_gradient(batch, depths, distance) if batch.patches else gradient.unflatten(0, depths.shape)
-        return Rendering(batch, field, depths, points.movedim(0, -1), distance, gradient, blur)
+        rendering = Rendering(batch, field, depths, points.movedim(0, -1), distance, gradient, blur)
+        if self.numerical_gradient:
+            rendering.gradient = rendering.differences[0]
+        return rendering

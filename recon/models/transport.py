@@ -1,4 +1,4 @@
-"""Cast shadows and interreflection from the current surface. Neither has a gradient."""
+"""Shadows, visibility and interreflection from the current surface. None has a gradient."""
 
 import math
 
@@ -28,6 +28,34 @@ def shadowed(
     directions = arriving.direction.flatten(1).index_select(1, pairs)
     blocked = surface.first_hit(origins.T, directions.T, arriving.distance.flatten()[pairs])[0]
     return blocked.new_zeros(arriving.distance.numel()).scatter_(0, pairs, blocked).view_as(arriving.distance)
+
+
+@torch.no_grad()
+def sight(
+    surface: CachedField,
+    points: Float[Tensor, "n 3"],
+    normals: Float[Tensor, "3 n"],
+    cameras: Float[Tensor, "3 views 1"],
+    wanted: Bool[Tensor, "views n"],
+) -> tuple[Float[Tensor, "3 views n"], Bool[Tensor, "views n"]]:
+    """Unit rays from cameras to points, and which of those that are `wanted` arrive."""
+    offsets = points.T[:, None] - cameras
+    way = (offsets * offsets).sum(0).sqrt()
+    directions = offsets / way
+    facing = wanted & ((directions * normals[:, None]).sum(0) < 0)
+    origins = (points.T + LIFT * surface.spacing * normals)[:, None].expand_as(directions)
+    hidden = surface.first_hit(origins.flatten(1).T, -directions.flatten(1).T, (way * facing).flatten())[0]
+    return directions, facing & ~hidden.view_as(facing)
+
+
+@torch.no_grad()
+def reflected(
+    surface: CachedField, points: Float[Tensor, "n 3"], normals: Float[Tensor, "3 n"], mirror: Float[Tensor, "3 n"]
+) -> tuple[Bool[Tensor, "n"], Float[Tensor, "n 3"]]:
+    """Whether each mirror direction meets the surface again, and where."""
+    origins = points.T + LIFT * surface.spacing * normals
+    hit, depth = surface.first_hit(origins.T, mirror.T, torch.full_like(mirror[0], torch.inf))
+    return hit, torch.addcmul(origins, mirror, depth).T
 
 
 @torch.no_grad()

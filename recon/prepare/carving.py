@@ -54,7 +54,8 @@ class _Map:
 def carve(hull: Hull, pixels: Pixels) -> Shape:
     """The hull without the space that two views see through. With neither normals nor LED images, the hull."""
     if not {"normal", "olat"} & pixels.cues.keys():
-        return hull.distance
+        from recon.prepare.plane_sweep import fuse
+        return fuse(hull, pixels)
     count = min(len(pixels.views), MOST_VIEWS)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         maps = list(pool.map(partial(_normal_map, hull, pixels), np.arange(count) * len(pixels.views) // count))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from recon import checkpoint, presets
 from recon.checkpoint import Checkpoint
-from recon.config import Config, is_resolved
+from recon.config import Config, is_resolved, resolve
 from recon.errors import ReconError
 from recon.training.plan import differences
 
@@ -42,7 +42,8 @@ def earlier_run(out: Path, resume: bool, overwrite: bool) -> Checkpoint | None:
 
 
 def check_unchanged(stored: Checkpoint, settings: Config, fingerprint: str, data: Path) -> None:
-    for key, before, after in differences(stored.config, settings.to_tree()):
+    # Resolving gives keys that are newer than the checkpoint their defaults.
+    for key, before, after in differences(resolve(stored.config, trusted=False).to_tree(), settings.to_tree()):
         if not key.startswith(FREE_KEYS):
             raise ReconError(f"cannot resume: {key} was {before}, and is now {after}. Restore it, or use --overwrite")
     if stored.fingerprint != fingerprint:

@@ -36,7 +36,7 @@ def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: b
     if name := method or user.get("method"):
         return configure(name, layers, capture), capture
     failures = []
-    for name in presets.methods():
+    for name in (name for name in presets.methods() if presets.suits(name, capture.cues)):
         try:
             config = configure(name, layers, capture)
         except MissingCueError as error:
@@ -91,13 +91,14 @@ def _fit_to_capture(config: Config, capture: Capture) -> Config:
     for name, part in config.active_losses.items():
         if objection := part.cls.objection(capture, part.options):
             raise ReconError(f"losses.{name}: {objection}")
-        if lacking := sorted(set(part.cls.needs) - rendered - config.field.cls.provides):
-            raise ReconError(
-                f"losses.{name} needs '{lacking[0]}', which neither the renderer nor the field "
-                f"'{config.field.type}' provides. Use another field, or set losses.{name}=null"
-            )
-        if lacking := [each for each in part.cls.components if not config.components.get(each)]:
+        if lacking := [each for each in config.components_of(part) if not config.components.get(each)]:
             raise ReconError(f"losses.{name} uses the component '{lacking[0]}'. Set components.{lacking[0]}.type")
+        sources = [config.field, *(config.active_components[each] for each in part.cls.components)]
+        if lacking := sorted(set(part.cls.needs).difference(rendered, *(each.cls.provides for each in sources))):
+            raise ReconError(
+                f"losses.{name} needs '{lacking[0]}', which neither the renderer nor "
+                f"{' nor '.join(repr(each.type) for each in sources)} provides. Change a type, or set losses.{name}=null"
+            )
     return config
 
 

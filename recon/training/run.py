@@ -100,9 +100,8 @@ def train(
     watch.lap("training")
     write_pictures(system.to(device), out / PICTURES)
     watch.lap("pictures")
-    mesh = Reconstruction(system.field, settings.mesh).mesh()
+    mesh = Reconstruction(system.field, settings.mesh, system.shared.get(settings.painter or "")).mesh()
     write_mesh(out / MESH, mesh)
-    log.info("Wrote %s: %d faces", out / MESH, len(mesh.faces))
     watch.lap("meshing")
     scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, capture, out) if truth else None
     watch.lap("scoring")

@@ -35,6 +35,11 @@ class Field(nn.Module, ABC):
     def features(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n features"]:
         raise NotImplementedError(f"{type(self).__name__} has no features")
 
+    @property
+    def cell(self) -> float:
+        """The size of the finest detail that it can hold at this point of training."""
+        return self.bounds.footprint
+
     def advance(self, progress: float) -> Hashable:
         """Follow the training schedule. The result changes whenever the computation's shape does."""
         return None

@@ -75,6 +75,10 @@ class HashGrid(Field):
         features = self.backend.encode(points, self.table, self.active, self._sink)[0]
         return nn.functional.pad(features, (0, FEATURES * (self.levels.count - self.active.count)))
 
+    @property
+    def cell(self) -> float:
+        return 2 / self.active.scales[-1]
+
     def advance(self, progress: float) -> int:
         share = 1 if progress >= self.all_levels_at else progress / self.all_levels_at
         count = self.first_levels + int(share * (self.levels.count - self.first_levels))

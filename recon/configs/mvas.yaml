@@ -1,0 +1,8 @@
+preset:
+  summary: "MVAS (Cao et al., CVPR 2023): angles alone, consistent across all views that see a point"
+  rank: 25
+
+losses:
+  tangent: {weight: 3.0, perspective: false}
+  mask: {weight: 1.0}
+  eikonal: {weight: 0.1}
