@@ -8,7 +8,7 @@ import trimesh
 from jaxtyping import Float
 from numpy import ndarray
 
-from recon.data.readers.native import GAMMA
+from recon.data.layout.maps import GAMMA
 from recon.errors import ReconError
 from recon.files import write_bytes
 
