@@ -1,8 +1,9 @@
 """The one container that every reader fills. It holds no ground truth unless the user names some as an input."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -14,6 +15,24 @@ from recon.errors import ReconError
 
 CueLoader = Callable[[], Float[ndarray, "pixels ..."]]
 """Reads one view's cue at its mask's pixels, in row order. NaN marks a pixel with no usable value."""
+
+
+class Files(NamedTuple):
+    paths: Sequence[Path]
+    """In the order of the lights or the angles."""
+    are_native: bool
+    """Whether the native layout would read them in the same way."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one view's cue comes from."""
+
+    files: Callable[[], Files]
+    shape: tuple[int, ...]
+    """Of the view's mask, as it was saved."""
+    frames: Callable[[], Iterable[Float[ndarray, "pixels ..."]]]
+    """The cue at every pixel of the frame, unchecked: once, or for each light."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +53,8 @@ class View:
     """Pixels that say nothing, such as those of an occluder. They are not in `mask`, and they never carve."""
     name: str = ""
     """As the camera file has it."""
-    photograph: Path | None = None
-    """The file of the `image` cue, if the native layout would read it in the same way."""
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    """With these, `convert` keeps whole frames and `check` looks at every file."""
 
 
 @dataclass(frozen=True)

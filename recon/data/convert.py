@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ import yaml
 from jaxtyping import Float
 from numpy import ndarray
 
-from recon.data.capture import Capture, View
-from recon.data.images import write_image, write_masked, write_normals
+from recon.data.capture import Capture, Files, View
+from recon.data.images import FLIP_YZ, read_image, write_image
 from recon.data.layout import TRUE_NORMALS, declaration
 from recon.data.layout.maps import GAMMA
 from recon.data.lights import lights_tree
 from recon.data.polarization import ANGLES, angle_of, degree_of
-from recon.data.readers import Reader, find_reader, reading_settings
+from recon.data.readers import Reader, check_named_normals, find_reader, reading_settings
 from recon.data.readers.native import write_cameras
 from recon.data.sensor import SATURATED
 from recon.errors import ReconError
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # Sixteen bits are as exact as training's half precision, for values that reach this share of white.
 DIMMEST = 1 / 16
+ORIGINALS = "originals"
 
 
 def convert(
@@ -45,8 +46,7 @@ def convert(
     capture = reader.read(data, normals)
     if capture.normals_are_truth:
         raise ReconError(f"data.normals: the true normals go to {TRUE_NORMALS}/ anyway. Name them when you train")
-    if normals != "normal" and "normal" not in capture.cues:
-        raise ReconError(f"data.normals: {capture.absent.get('normal', 'this layout has none')}")
+    check_named_normals(capture, normals)
     with atomic_folder(out) as folder:
         write_capture(reader, data, capture, folder)
     log.info("Wrote %s: %d views with %s", out, len(capture.views), ", ".join(["mask", *sorted(capture.cues)]))
@@ -72,62 +72,100 @@ def write_capture(reader: Reader, data: Path, capture: Capture, folder: Path, wi
         for name, image in (("mask", view.mask), ("ignore", view.ignored)):
             if image is not None:
                 write_image(folder / name / f"{view.index:03}.png", image.astype(np.uint8) * 255)
-        for cue in sorted(cues - {"polar"}):
-            _write_cue(cue, view, folder / cue / f"{view.index:03}")
-    if "polar" in cues:
-        _write_polar(views, folder / "polar", has_intensity="image" in capture.cues)
-    # Some views may be in floats and others not, so floats must keep their scale.
-    if floats := {cue: {"scale": 1} for cue in ("image", "polar") if any(folder.glob(f"{cue}/**/*.exr"))}:
-        write_bytes(folder / declaration.NAME, yaml.safe_dump(floats).encode())
-    _write_truth(reader, data, folder)
-
-
-def _write_truth(reader: Reader, data: Path, folder: Path) -> None:
+    scales = {}
+    for cue in sorted(cues):
+        was_copied = _write_cue(cue, views, folder / cue, has_intensity="image" in capture.cues)
+        # Some views may be in floats and others not, so floats must keep their scale.
+        if cue in ("image", "polar") and not was_copied and any(folder.glob(f"{cue}/**/*.exr")):
+            scales[cue] = {"scale": 1}
+    if scales:
+        write_bytes(folder / declaration.NAME, yaml.safe_dump(scales).encode())
     truth = reader.truth(data)
     for source, name in ((truth.mesh, "mesh_gt"), (truth.scan, "scan_points")):
         if source:
-            shutil.copyfile(source, folder / f"{name}{source.suffix.lower()}")
-    for view in reader.read_true_normals(data).views if truth.normals else ():
-        _write_cue("normal", view, folder / TRUE_NORMALS / f"{view.index:03}")
+            _copy(source, folder / f"{name}{source.suffix.lower()}")
+    if truth.normals:
+        _write_cue("normal", reader.read_true_normals(data).views, folder / TRUE_NORMALS)
 
 
-def _write_cue(cue: str, view: View, stem: Path) -> None:
-    if cue == "image" and view.photograph:
-        return write_bytes(stem.with_suffix(view.photograph.suffix.lower()), view.photograph.read_bytes())
-    values, mask = view.cues[cue](), view.mask
-    if cue == "normal":
-        write_normals(stem.with_suffix(".png"), values @ view.camera.rotation.T, mask)
-    elif cue == "depth":
-        _write_floats(stem, values[:, :1], mask)
-    elif cue == "olat":
-        write = _write_frame if _fits(values) else _write_floats
-        for light in range(values.shape[1]):
-            write(stem / f"{light:02}", values[:, light], mask)
-    elif cue in ("image", "albedo", "confidence"):
-        if np.isfinite(values).all() and _fits(values, 1):
-            write_masked(stem.with_suffix(".png"), values.clip(0) ** (1 / GAMMA if cue == "image" else 1), mask)
-        else:
-            _write_floats(stem, values, mask)
-    else:
+def _write_cue(cue: str, views: Sequence[View], folder: Path, has_intensity: bool = True) -> bool:
+    """Copy its files if the native layout reads them alike, and say so. Otherwise code it anew, and keep them too."""
+    files = [view.sources[cue].files() if cue in view.sources else Files((), False) for view in views]
+    if all(each.are_native for each in files):
+        for view, (paths, _) in zip(views, files, strict=True):
+            view.cues[cue]()  # It refuses a faulty file.
+            stems = _stems(cue, folder / f"{view.index:03}", len(paths))
+            for path, stem in zip(paths, stems, strict=True):
+                _copy(path, stem.with_suffix(path.suffix.lower()))
+        return True
+    if cue == "polar":
+        _write_polar(views, folder, has_intensity)
+    for view, (paths, _) in zip(views, files, strict=True):
+        if cue != "polar":
+            _recode(cue, view, folder / f"{view.index:03}", paths)
+        # Their own names may be alike, as in a folder for each angle.
+        for number, path in enumerate(paths):
+            _copy(path, folder.parent / ORIGINALS / folder.name / f"{view.index:03}" / f"{number:02}_{path.name}")
+    return False
+
+
+def _stems(cue: str, stem: Path, count: int) -> list[Path]:
+    if cue == "polar":
+        return [stem / f"{angle:03}" for angle in ANGLES]
+    return [stem / f"{light:02}" for light in range(count)] if cue == "olat" else [stem]
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+
+
+def _frames(cue: str, view: View, values: ndarray) -> Iterator[Float[ndarray, "height width ..."]]:
+    """With `values` under the mask, and around it what the reader can give."""
+    parts = list(np.moveaxis(values, 1, 0)) if cue == "olat" else [values]
+    backgrounds = view.sources[cue].frames() if cue in view.sources else np.zeros(len(parts))
+    for part, background in zip(parts, backgrounds, strict=True):
+        frame = np.empty((view.mask.size, *part.shape[1:]), np.float32)
+        frame[:] = background
+        frame[view.mask.ravel()] = part
+        yield frame.reshape(*view.mask.shape, *part.shape[1:])
+
+
+def _recode(cue: str, view: View, stem: Path, originals: Sequence[Path]) -> None:
+    if cue not in ("normal", "depth", "olat", "image", "albedo", "confidence"):
         raise ReconError(f"the native layout cannot hold the '{cue}' cue. Train on the capture as it is")
+    values = view.cues[cue]()
+    # In an LED image, white stands for a saturated value.
+    fits = _fits(values) if cue == "olat" else cue != "depth" and np.isfinite(values).all() and _fits(values, 1)
+    fits = fits and not (originals and read_image(originals[0]).dtype.kind == "f")
+    for name, frame in zip(_stems(cue, stem, values.shape[1]), _frames(cue, view, values), strict=True):
+        if cue == "normal":
+            _write_integers(name, (frame @ view.camera.rotation.T * FLIP_YZ + 1) / 2)
+        elif fits:
+            _write_integers(name, frame.clip(0) ** (1 / GAMMA) if cue == "image" else frame, nan=cue == "olat")
+        else:
+            write_image(name.with_suffix(".exr"), frame[..., :1] if cue == "depth" else frame)
 
 
 def _write_polar(views: Sequence[View], folder: Path, has_intensity: bool) -> None:
     """In one form for all views: four angles if they fit in integers, or else Stokes images or angle maps."""
-    for view in views:
-        s0, s1, s2 = np.moveaxis(view.cues["polar"](), -1, 0)
-        if not (has_intensity and _fits(frames := np.stack([s0 + s1, s0 + s2, s0 - s1, s0 - s2]) / 2)):
+    for view in views if has_intensity else ():
+        if not _fits(_behind_polarizers(stokes := view.cues["polar"]())):
+            shutil.rmtree(folder, ignore_errors=True)
             break
-        for angle, frame in zip(ANGLES, frames, strict=True):
-            _write_frame(folder / f"{view.index:03}/{angle:03}", frame, view.mask)
-    else:
-        return
-    shutil.rmtree(folder, ignore_errors=True)
-    for view in views:
-        stokes = view.cues["polar"]()
+        frames = _behind_polarizers(*_frames("polar", view, stokes))
+        for name, frame in zip(_stems("polar", folder / f"{view.index:03}", 4), frames, strict=True):
+            _write_integers(name, frame, nan=1)
+    for view in () if folder.exists() else views:
+        (stokes,) = _frames("polar", view, view.cues["polar"]())
         parts = {"angle": angle_of(stokes), "degree": degree_of(stokes)}
-        for name, values in ({f"s{i}": stokes[..., i] for i in range(3)} if has_intensity else parts).items():
-            _write_floats(folder / f"{view.index:03}/{name}", values, view.mask)
+        for part, frame in ({f"s{i}": stokes[..., i] for i in range(3)} if has_intensity else parts).items():
+            write_image(folder / f"{view.index:03}/{part}.exr", frame)
+
+
+def _behind_polarizers(stokes: Float[ndarray, "*n 3"]) -> Float[ndarray, "4 *n"]:
+    s0, s1, s2 = np.moveaxis(stokes, -1, 0)
+    return np.stack([s0 + s1, s0 + s2, s0 - s1, s0 - s2]) / 2
 
 
 def _fits(values: ndarray, most: float = SATURATED - 1e-4) -> bool:
@@ -135,12 +173,5 @@ def _fits(values: ndarray, most: float = SATURATED - 1e-4) -> bool:
     return bool(len(known) and known.min() > -1e-6 and DIMMEST <= known.max() <= most)
 
 
-def _write_frame(stem: Path, values: Float[ndarray, "pixels colours"], mask: ndarray) -> None:
-    """White stands for a saturated value."""
-    write_masked(stem.with_suffix(".png"), np.nan_to_num(values, nan=1), mask)
-
-
-def _write_floats(stem: Path, values: Float[ndarray, "pixels channels"], mask: ndarray) -> None:
-    image = np.zeros((*mask.shape, values.shape[1]), np.float32)
-    image[mask] = values
-    write_image(stem.with_suffix(".exr"), image)
+def _write_integers(stem: Path, frame: ndarray, nan: float = 0) -> None:
+    write_image(stem.with_suffix(".png"), np.round(np.nan_to_num(frame, nan=nan).clip(0, 1) * 65535).astype(np.uint16))

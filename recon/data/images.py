@@ -3,6 +3,7 @@
 import re
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,7 +34,8 @@ def read_image(path: Path) -> ndarray:
 
 def _decode(path: Path) -> ndarray:
     try:
-        check_pixels(_pixels_in_header(path), path)
+        if header := read_header(path):
+            check_pixels(header.width * header.height, path)
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     except OSError as error:
         raise ReconError(f"cannot read {path}: {error.strerror}. Restore the file") from error
@@ -46,19 +48,31 @@ def _decode(path: Path) -> ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
 
 
-def _pixels_in_header(path: Path) -> int:
-    """Zero if it cannot be read, which leaves the file to the decoder."""
+class Header(NamedTuple):
+    width: int
+    height: int
+    coding: str
+    """Pillow's name for the channels and their depth."""
+
+
+def read_header(path: Path, verify: bool = False) -> Header | None:
+    """None leaves the file to the decoder. `verify` tests a PNG's checksums and a JPEG's end, without decoding."""
     from PIL import Image
 
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
-            return header.width * header.height
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            header = Header(*image.size, str(image.tile[0][3]) if image.format == "PNG" else image.mode)
+            if verify:
+                image.verify()
+                if image.format == "JPEG" and not path.read_bytes().endswith(b"\xff\xd9"):
+                    return None
+            return header
     except Image.DecompressionBombError:
-        return MAX_PIXELS + 1
-    except (OSError, ValueError):
+        return Header(MAX_PIXELS + 1, 1, "")
+    except (OSError, ValueError, SyntaxError, IndexError):
         with path.open("rb") as file:
             radiance = re.search(rb"\n-Y (\d{1,20}) \+X (\d{1,20})", file.read(1 << 16))
-        return int(radiance[1]) * int(radiance[2]) if radiance else 0
+        return Header(int(radiance[2]), int(radiance[1]), "RGBE") if radiance else None
 
 
 def _read_normal_mat(path: Path) -> ndarray:
@@ -117,7 +131,7 @@ def under(mask: Bool[ndarray, "height width"], image: ndarray) -> ndarray:
     return np.compress(mask.ravel(), image.reshape(mask.size, -1), axis=0)[:, :3]
 
 
-def decode_normals(coded: ndarray, path: Path) -> Float[ndarray, "pixels 3"]:
+def decode_normals(coded: ndarray, path: Path, strict: bool = True) -> Float[ndarray, "pixels 3"]:
     """Unit normals in OpenCV camera axes, from (n + 1) / 2 or from signed floats. NaN where there is none."""
     if coded.shape[1] != 3:
         raise ReconError(f"{path} has one channel. A normal map needs three: x, y and z as red, green and blue")
@@ -126,7 +140,7 @@ def decode_normals(coded: ndarray, path: Path) -> Float[ndarray, "pixels 3"]:
     length = np.sqrt(np.einsum("ni,ni->n", normals, normals))
     # Black and mid-grey both stand for "no normal"; resampling shortens true ones.
     usable = (length > 0.3) & (length < 1.3)
-    if usable.mean() < 0.1:
+    if strict and usable.mean() < 0.1:
         raise ReconError(f"{path} holds almost no unit normals under its mask. Store (n + 1) / 2, and check the mask")
     return normals * FLIP_YZ / np.where(usable, length, np.nan)[:, None]
 

@@ -1,8 +1,9 @@
 """From the frames taken under each light to linear radiance under a mask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -18,27 +19,33 @@ MOST_SATURATED = 0.9
 BLACK_SHARE = 0.02
 
 
+class Exposures(NamedTuple):
+    frames: Sequence[Sequence[Path]]
+    """Each light's repeats."""
+    ambient: Sequence[Path]
+    sensor: Sensor
+
+    def radiances(self, mask: ndarray, mask_path: Path) -> Iterator[Float[ndarray, "pixels colours"]]:
+        """Each light's repeats averaged, less the ambient frames. NaN where any of them saturates.
+
+        Negative values stay: clamping noise would brighten shadows.
+        """
+
+        def average(paths: Sequence[Path]) -> ndarray:
+            return reduce(np.add, (self.sensor.radiance(path, mask, mask_path) for path in paths)) / len(paths)
+
+        room = average(self.ambient) if self.ambient else 0
+        return (average(paths) - room for paths in self.frames)
+
+
 def read_frames(
-    frames: Sequence[Sequence[Path]],
-    ambient: Sequence[Path],
-    lights: Lights,
-    forward: Float[ndarray, "3"],
-    sensor: Sensor,
-    mask: Bool[ndarray, "height width"],
-    mask_path: Path,
+    exposures: Exposures, lights: Lights, forward: Float[ndarray, "3"], mask: ndarray, mask_path: Path
 ) -> Float[ndarray, "pixels lights 3"]:
-    """Each light's repeats averaged, less the ambient frames. NaN where any of them saturates.
-
-    `forward` is the camera's axis. Negative values stay: clamping noise would brighten shadows.
-    """
-
-    def average(paths: Sequence[Path]) -> ndarray:
-        return reduce(np.add, (sensor.radiance(path, mask, mask_path) for path in paths)) / len(paths)
-
-    room = average(ambient) if ambient else 0
+    """`forward` is the camera's axis."""
+    frames = exposures.frames
     radiance = np.empty((int(mask.sum()), len(frames), 3), np.float32)
-    for light, paths in enumerate(frames):
-        radiance[:, light] = average(paths) - room
+    for light, values in enumerate(exposures.radiances(mask, mask_path)):
+        radiance[:, light] = values
 
     if np.isnan(radiance[::7]).mean() > MOST_SATURATED:
         raise ReconError(

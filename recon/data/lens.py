@@ -1,5 +1,6 @@
 """Lens distortion, and resampling a view into a pinhole frame."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from numpy import ndarray
 from numpy.polynomial.polynomial import polyval
 
 from recon.data.arrays import MAX_PIXELS
-from recon.data.capture import CueLoader, View
+from recon.data.capture import CueLoader, Source, View
 from recon.errors import ReconError
 
 WIDEST_DEGREES = 70
@@ -68,6 +69,10 @@ class _Frame(NamedTuple):
     rim: tuple[ndarray, ...]
     """The source's rows and columns at which the frame ends short of the source's edge."""
 
+    def remap(self, plane: ndarray, blend: int = cv2.INTER_LINEAR) -> Float[ndarray, "height width"]:
+        values = np.ascontiguousarray(plane, np.float32)
+        return cv2.remap(values, self.columns, self.rows, blend, borderMode=cv2.BORDER_REPLICATE)
+
 
 def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
     """In a frame that holds every pixel of the source, nowhere at a lower resolution. The rest of it is ignored."""
@@ -77,17 +82,13 @@ def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
     if frame is None:
         raise ReconError(f"the lens distortion of {mask_path}'s camera is not plausible. Calibrate it again")
 
-    def share(image: ndarray) -> ndarray:
-        values = image.astype(np.float32)
-        return cv2.remap(values, frame.columns, frame.rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-    mask = (share(view.mask) > 0.5) & frame.inside
+    mask = (frame.remap(view.mask) > 0.5) & frame.inside
     if view.mask[frame.rim].any() or not mask.any():
         raise ReconError(
             f"{mask_path} reaches beyond {WIDEST_DEGREES} degrees off the axis, or beyond where its lens model holds. "
             "Calibrate the lens again, or remove the view"
         )
-    ignored = ~frame.inside if view.ignored is None else ~frame.inside | (share(view.ignored) > 0) & ~mask
+    ignored = ~frame.inside if view.ignored is None else ~frame.inside | (frame.remap(view.ignored) > 0) & ~mask
 
     def resampled(cue: str, load: CueLoader) -> ndarray:
         # Frames are large, so they are found again rather than kept.
@@ -95,9 +96,22 @@ def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
         assert frame
         return _resample(cue, load(), view.mask, frame.columns[mask], frame.rows[mask])
 
+    def remapped(cue: str, source: Source) -> Iterator[ndarray]:
+        frame, blend = find_frame(), cv2.INTER_NEAREST if cue == "depth" else cv2.INTER_LINEAR
+        assert frame
+        for values in source.frames():
+            planes = np.moveaxis(values.reshape(*source.shape, -1), 2, 0)
+            image = np.dstack([frame.remap(plane, blend) for plane in planes])
+            image[~frame.inside] = 0
+            yield image.reshape(-1, *values.shape[1:])
+
+    def bent(cue: str, source: Source) -> Source:
+        return Source(lambda: source.files()._replace(are_native=False), source.shape, partial(remapped, cue, source))
+
     cues = {cue: partial(resampled, cue, load) for cue, load in view.cues.items()}
+    sources = {cue: bent(cue, source) for cue, source in view.sources.items()}
     camera = replace(view.camera, intrinsics=frame.intrinsics)
-    return replace(view, camera=camera, mask=mask, cues=cues, ignored=ignored, photograph=None)
+    return replace(view, camera=camera, mask=mask, cues=cues, ignored=ignored, sources=sources)
 
 
 @lru_cache(maxsize=2)

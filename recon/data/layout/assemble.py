@@ -2,21 +2,21 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from numpy import ndarray
 
-from recon.data.capture import Capture, CueLoader, View
-from recon.data.images import SUFFIXES
+from recon.data.capture import Capture, Files, Source, View
 from recon.data.layout import Layout
 from recon.data.layout.leds import Leds
-from recon.data.layout.maps import Image
+from recon.data.layout.maps import has_native_coding
 from recon.data.layout.masks import has_alpha
-from recon.data.layout.site import Found, Site, Stencil, singles
+from recon.data.layout.site import Found, Read, Site, Stencil, singles
 from recon.data.lens import undistorted
 from recon.data.paths import Patterns, listed
 from recon.errors import ReconError
@@ -48,18 +48,14 @@ def assemble(folder: Path, layout: Layout, normals: str) -> Capture:
         layout.keep_promise(cue, bool(files), folder)
 
     leds = Leds(site, stencils, layout.olat, layout.lights, layout.cameras.length_of(layout.lights.unit, "lights"))
-    loaders = _loaders(layout, whole, stencils, leds, derive_image="image" not in faults)
-    as_native = "image" in whole and replace(layout.image, files=Image.files) == Image()
-    views = []
+    cues, views = _cues(layout, whole, list(stencils.values()), leds, derive_image="image" not in faults), []
     for index, stencil in stencils.items():
-        shot, cues = site.shots[index], {cue: each[index] for cue, each in loaders.items()}
-        view = View(
-            index, stencil.camera, stencil.mask, cues, partial(leds.lights, index), ignored.get(index), shot.name
-        )
-        if as_native and (path := images[index][0].path).suffix.lower() in SUFFIXES:
-            view = replace(view, photograph=path)
+        shot, lights = site.shots[index], partial(leds.lights, index)
+        loaders = {name: partial(cue.read, stencil) for name, cue in cues.items()}
+        sources = {name: cue.source(stencil) for name, cue in cues.items()}
+        view = View(index, stencil.camera, stencil.mask, loaders, lights, ignored.get(index), shot.name, sources)
         views.append(undistorted(view, shot.distortion, stencil.mask_path) if shot.distortion else view)
-    empty = {cue: f"{folder / places[cue]} has no images. Add them" for cue in found if cue not in loaders}
+    empty = {cue: f"{folder / places[cue]} has no images. Add them" for cue in found if cue not in cues}
     is_truth = _overlap(found["normal"], site.find(layout.true_normal.files))
     return Capture(tuple(views), empty | faults, frozenset(faults), is_truth)
 
@@ -137,7 +133,7 @@ def _stencils(site: Site, layout: Layout, masks: Found) -> tuple[dict[int, Stenc
     ignored = {index: layout.ignore.read(path, whole[index], paths[index]) for index, path in hiding.items()}
     stencils = {
         i: Stencil(
-            site.shots[i].camera_for(mask.shape, paths[i]), mask & ~ignored[i] if i in ignored else mask, paths[i]
+            i, site.shots[i].camera_for(mask.shape, paths[i]), mask & ~ignored[i] if i in ignored else mask, paths[i]
         )
         for i, mask in whole.items()
     }
@@ -159,29 +155,44 @@ def _check_sizes(stencils: Mapping[int, Stencil]) -> None:
             )
 
 
-def _loaders(
-    layout: Layout, found: Mapping[str, Found], stencils: Mapping[int, Stencil], leds: Leds, derive_image: bool
-) -> dict[str, dict[int, CueLoader]]:
-    readers: dict[str, Callable[[Path, Stencil], ndarray]] = {
-        "normal": layout.normal.read,
-        "confidence": layout.confidence.read,
-        "albedo": layout.albedo.read,
-        "depth": partial(layout.depth.read, length=layout.cameras.length_of(layout.depth.unit, "depth")),
-    }
-    loaders: dict[str, dict[int, CueLoader]] = {
-        cue: {index: partial(read, path, stencils[index]) for index, path in singles(found[cue], stencils).items()}
-        for cue, read in readers.items()
-        if cue in found
-    }
+class _Cue(NamedTuple):
+    read: Read
+    files: Callable[[Stencil], Files] = lambda _: Files((), are_native=False)
+    frames: Callable[[Stencil], Iterable[ndarray]] | None = None
+
+    def source(self, stencil: Stencil) -> Source:
+        frames = self.frames or (lambda each: [self.read(each.whole())])
+        return Source(partial(self.files, stencil), stencil.mask.shape, partial(frames, stencil))
+
+
+def _cues(
+    layout: Layout, found: Mapping[str, Found], stencils: Sequence[Stencil], leds: Leds, derive_image: bool
+) -> dict[str, _Cue]:
+    length = layout.cameras.length_of(layout.depth.unit, "depth")
+
+    def one_file(name: str) -> _Cue:
+        section, paths = getattr(layout, name), singles(found[name], found[name])
+
+        def read(stencil: Stencil) -> ndarray:
+            values: ndarray = section.read(paths[stencil.index], stencil)
+            return values * length if name == "depth" else values
+
+        def files(stencil: Stencil) -> Files:
+            path = paths[stencil.index]
+            return Files([path], section.is_native(path) if name == "normal" else has_native_coding(section))
+
+        return _Cue(section.reader(paths, stencils) if name == "image" else read, files)
+
+    cues = {name: one_file(name) for name in found if name not in ("olat", "polar")}
     if "olat" in found:
-        loaders["olat"] = {index: partial(leds.read, index, found["olat"][index]) for index in stencils}
-    if "image" in found:
-        loaders["image"] = layout.image.loaders(singles(found["image"], stencils), stencils)
+        frames = found["olat"]
+        cues["olat"] = _Cue(partial(leds.read, frames), partial(leds.files_of, frames), partial(leds.frames, frames))
     if "polar" in found:
-        loaders["polar"], derived = layout.polar.loaders(found["polar"], stencils, loaders.get("image", {}))
-        if derived and derive_image and "image" not in found:
-            loaders["image"] = derived
-    return loaders
+        polar, derived = layout.polar.readers(found["polar"], stencils, cues["image"].read if "image" in cues else None)
+        cues["polar"] = _Cue(polar, partial(layout.polar.files_of, found["polar"]))
+        if derived and derive_image:
+            cues.setdefault("image", _Cue(derived))
+    return cues
 
 
 def _place(patterns: Patterns) -> str:

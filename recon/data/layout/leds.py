@@ -1,19 +1,22 @@
 """Images under one light at a time, and the files that describe the lights."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy import ndarray
 
+from recon.data.capture import Files
 from recon.data.images import FLIP_YZ, SUFFIXES
 from recon.data.layout.cameras import Unit
+from recon.data.layout.maps import has_native_coding
 from recon.data.layout.site import Found, Site, Stencil, only
-from recon.data.led_images import read_frames
+from recon.data.led_images import Exposures, read_frames
 from recon.data.lights import MAX_BYTES, MAX_LIGHTS, Lights, LightsFile
 from recon.data.paths import Match, Patterns, entry, find, listed
 from recon.data.sensor import Sensor
@@ -77,14 +80,25 @@ class Leds:
             raise ReconError(f"{cameras} is missing. Near lights need a calibrated camera")
         return lights
 
-    def read(self, view: int, matches: list[Match]) -> ndarray:
-        lights, file, stencil = self.lights(view), self.files[view], self.stencils[view]
+    def read(self, found: Found, stencil: Stencil) -> ndarray:
+        lights, forward = self.lights(stencil.index), stencil.camera.rotation[2]
+        return read_frames(self._exposures(found, stencil), lights, forward, stencil.mask, stencil.mask_path)
+
+    def frames(self, found: Found, stencil: Stencil) -> Iterator[ndarray]:
+        return self._exposures(found, stencil).radiances(stencil.whole().mask, stencil.mask_path)
+
+    def files_of(self, found: Found, stencil: Stencil) -> Files:
+        frames, ambient, sensor = self._exposures(found, stencil)
+        paths = [*chain(*frames), *ambient]
+        return Files(paths, len(paths) == len(frames) and has_native_coding(sensor))
+
+    def _exposures(self, found: Found, stencil: Stencil) -> Exposures:
+        count = len(self.lights(view := stencil.index).mu)
         ambient = [match.path for match in self.ambient.get(view, ())]
         if self.ambient and not ambient and self.olat.ambient != Olat.ambient:
             raise ReconError(f"{self.site.expected(self.ambient, view)} is missing. Restore it")
-        frames = self._frames(view, [match for match in matches if match.path not in ambient], ambient, len(lights.mu))
-        sensor, forward = replace(self.olat, **file.sensor), stencil.camera.rotation[2]
-        return read_frames(frames, ambient, lights, forward, sensor, stencil.mask, stencil.mask_path)
+        frames = self._frames(view, [match for match in found[view] if match.path not in ambient], ambient, count)
+        return Exposures(frames, ambient, replace(self.olat, **self.files[view].sensor))
 
     @cached_property
     def ambient(self) -> Found:

@@ -1,19 +1,18 @@
 """The cues that have one file a view."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
 
-from recon.data.capture import CueLoader
-from recon.data.images import FLIP_YZ, decode_normals, to_float
+from recon.data.images import FLIP_YZ, decode_normals, read_header, to_float
 from recon.data.layout.cameras import Unit
-from recon.data.layout.site import Stencil
+from recon.data.layout.site import Read, Stencil
 from recon.data.paths import Patterns
 from recon.data.sensor import Levels
 from recon.errors import ReconError
@@ -30,18 +29,24 @@ class Reading(NamedTuple):
     """Whether the file has no white."""
 
 
-def common_scale(readers: Mapping[int, Callable[[], Reading]], declared: float | None) -> Callable[[], float]:
+def common_scale(
+    read: Callable[[Stencil], Reading], stencils: Sequence[Stencil], declared: float | None
+) -> Callable[[], float]:
     """The factor for every view's relative values that puts white near 1. A power of two, so that it loses nothing."""
 
     @cache
     def found() -> float:
-        spread = list(readers.values())[:: -(-len(readers) // 3)]
-        values = np.concatenate([read().radiance.ravel() for read in spread])
+        values = np.concatenate([read(each).radiance.ravel() for each in stencils[:: -(-len(stencils) // 3)]])
         values = values[np.isfinite(values) & (values > 0)]
         level = float(np.quantile(values, 0.99)) if len(values) else 1
         return 1 if PLAUSIBLE_WHITE[0] <= level <= PLAUSIBLE_WHITE[1] else float(2 ** -np.ceil(np.log2(level)))
 
     return lambda: declared or found()
+
+
+def has_native_coding(section: Any) -> bool:
+    """Whether a section of a layout differs from the native one only in where its files lie."""
+    return all(each.type == Patterns or getattr(section, each.name) == each.default for each in fields(section))
 
 
 def rgb(values: Float[ndarray, "pixels colours"]) -> Float[ndarray, "pixels 3"]:
@@ -53,20 +58,19 @@ class Image(Levels):
     files: Patterns = ("image/{view}", "images/{view}")
     scale: Positive | None = None
 
-    def loaders(self, paths: Mapping[int, Path], stencils: Mapping[int, Stencil]) -> dict[int, CueLoader]:
-        readers = {index: partial(self._read, path, stencils[index]) for index, path in paths.items()}
-        scale = common_scale(readers, self.scale)
+    def reader(self, paths: Mapping[int, Path], stencils: Sequence[Stencil]) -> Read:
+        def reading(stencil: Stencil) -> Reading:
+            coded = stencil.read(path := paths[stencil.index])
+            white = self.white(coded)
+            return Reading(self.linear(coded, white, path, 1 if coded.dtype.kind == "f" else GAMMA), white == np.inf)
 
-        def load(index: int) -> ndarray:
-            radiance, relative = readers[index]()
+        scale = common_scale(reading, stencils, self.scale)
+
+        def read(stencil: Stencil) -> ndarray:
+            radiance, relative = reading(stencil)
             return rgb(radiance * scale() if relative else radiance)
 
-        return {index: partial(load, index) for index in paths}
-
-    def _read(self, path: Path, stencil: Stencil) -> Reading:
-        coded = stencil.read(path)
-        white = self.white(coded)
-        return Reading(self.linear(coded, white, path, 1 if coded.dtype.kind == "f" else GAMMA), white == np.inf)
+        return read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,11 +94,17 @@ class Normal:
         return replace(self, files=files, frame=None if "_space" in Path(name).name.lower() else self.frame)
 
     def read(self, path: Path, stencil: Stencil) -> ndarray:
-        frame = self.frame or ("world" if "world_space" in path.parent.name.lower() else "opengl")
-        normals = decode_normals(stencil.read(path), path)
+        frame, normals = self._frame(path), decode_normals(stencil.read(path), path, stencil.strict)
         if frame != "opengl":
             normals *= np.array([1, -1, 1], np.float32) if frame == "directx" else FLIP_YZ
         return normals if frame == "world" else normals @ stencil.camera.rotation.astype(np.float32)
+
+    def is_native(self, path: Path) -> bool:
+        header = read_header(path)
+        return self._frame(path) == "opengl" and header is not None and header.coding == "RGB;16B"
+
+    def _frame(self, path: Path) -> str:
+        return self.frame or ("world" if "world_space" in path.parent.name.lower() else "opengl")
 
 
 def network_outputs(name: str, stem: str) -> list[str]:
@@ -115,8 +125,8 @@ class Depth:
     files: Patterns = "depth/{view}"
     unit: Unit = None
 
-    def read(self, path: Path, stencil: Stencil, length: float) -> ndarray:
+    def read(self, path: Path, stencil: Stencil) -> ndarray:
         coded = stencil.read(path)
         if coded.shape[1] != 1:
             raise ReconError(f"{path} is in colour. A depth map has one channel: camera z, in the cameras' units")
-        return np.c_[np.where(coded > 0, coded, np.nan) * length, np.zeros(len(coded))].astype(np.float32)
+        return np.c_[np.where(coded > 0, coded, np.nan), np.zeros(len(coded))].astype(np.float32)

@@ -1,8 +1,7 @@
 """Four-angle stacks, Stokes images, raw mosaics and angle maps, all read as Stokes vectors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -11,11 +10,11 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
-from recon.data.capture import CueLoader
+from recon.data.capture import Files
 from recon.data.images import read_image, to_float, under
-from recon.data.layout.maps import Reading, common_scale, rgb
-from recon.data.layout.site import Found, Site, Stencil, only
-from recon.data.paths import Match, Patterns, listed
+from recon.data.layout.maps import Reading, common_scale, has_native_coding, rgb
+from recon.data.layout.site import Found, Read, Site, Stencil, only
+from recon.data.paths import Patterns, listed
 from recon.data.polarization import ANGLES, stokes_from_angles, stokes_from_polarization
 from recon.data.sensor import PolarFrame, Sensor
 from recon.errors import ReconError
@@ -25,8 +24,6 @@ KINDS = {"stack": ("stack",), "stokes": ("s0", "s1", "s2"), "mosaic": ("mosaic",
 """Each way of saving polarization, with the fields that name its files."""
 # For angle maps that come without degrees: enough for every pixel to count.
 ASSUMED_DEGREE = 0.3
-
-Loaders = dict[int, CueLoader]
 
 
 class Measured(NamedTuple):
@@ -68,63 +65,65 @@ class Polar(Sensor):
                 return found
         return {}
 
-    def loaders(self, found: Found, stencils: Mapping[int, Stencil], images: Loaders) -> tuple[Loaders, Loaders]:
+    def readers(self, found: Found, stencils: Sequence[Stencil], images: Read | None) -> tuple[Read, Read | None]:
         """Those of the `polar` cue, and of the unpolarized image if the files hold intensities."""
-        parts = {match.fields["part"] for matches in found.values() for match in matches}
         colours: dict[int, Path] = {}
 
-        def measure(index: int) -> Measured:
-            measured = self._measure(_View(index, found[index], stencils[index], parts), images.get(index))
-            colours.setdefault(measured.stokes.shape[1], found[index][0].path)
+        def measure(stencil: Stencil) -> Measured:
+            measured = self._measure(_View(found, stencil), images)
+            colours.setdefault(measured.stokes.shape[1], found[stencil.index][0].path)
             if len(colours) > 1:
                 raise ReconError(f"{colours[1]} is grey, but {colours[3]} is in colour. Save all views alike")
             return measured
 
-        def reading(index: int) -> Reading:
-            stokes, _, relative = measure(index)
+        def reading(stencil: Stencil) -> Reading:
+            stokes, _, relative = measure(stencil)
             return Reading(stokes[..., 0] / 2, relative)
 
-        scale = common_scale({index: partial(reading, index) for index in stencils}, self.scale)
+        scale = common_scale(reading, stencils, self.scale)
 
-        def polar(index: int) -> ndarray:
-            stokes, saturated, relative = measure(index)
+        def polar(stencil: Stencil) -> ndarray:
+            stokes, saturated, relative = measure(stencil)
             stokes[saturated | ~np.isfinite(stokes).all(2)] = np.nan
             return self._turned(stokes * scale() if relative else stokes)
 
-        def image(index: int) -> ndarray:
-            radiance, relative = reading(index)
+        def image(stencil: Stencil) -> ndarray:
+            radiance, relative = reading(stencil)
             return rgb((radiance * scale() if relative else radiance).clip(min=0))
 
-        derived = {} if parts.intersection(KINDS["angle"]) else {index: partial(image, index) for index in stencils}
-        return {index: partial(polar, index) for index in stencils}, dict(derived)
+        return polar, None if _View(found, stencils[0]).kind == "angle" else image
 
-    def _measure(self, view: "_View", image: CueLoader | None) -> Measured:
-        if "stack" in view.parts:
+    def files_of(self, found: Found, stencil: Stencil) -> Files:
+        view = _View(found, stencil)
+        return Files(view.paths, view.kind == "stack" and has_native_coding(self))
+
+    def _measure(self, view: "_View", image: Read | None) -> Measured:
+        if view.kind == "stack":
             return self._stack(view)
-        if "mosaic" in view.parts:
-            frame = PolarFrame(self, view.path("mosaic"), view.stencil.mask, view.stencil.mask_path)
+        if view.kind == "mosaic":
+            frame = PolarFrame(self, view.paths[0], view.stencil.mask, view.stencil.mask_path)
             return Measured(
                 frame.stokes(), frame.intensity(frame.saturated.astype(np.float32)) > 0, frame.white == np.inf
             )
-        relative = not view.parts.intersection(KINDS["angle"])
+        relative = view.kind == "stokes"
         stokes = (self._stokes(view) if relative else self._angle_map(view, image)).astype(np.float32)
         return Measured(stokes, np.zeros(stokes.shape[:2], bool), relative)
 
     def _stack(self, view: "_View") -> Measured:
-        paths = [view.behind(angle) for angle in ANGLES]
+        paths = view.paths
         coded = _alike(paths, view.stencil.read)
         white = self.white(coded[0])
         stokes = stokes_from_angles(self.linear(coded, white, paths[0]))
         return Measured(stokes, np.asarray(self.saturated(coded).any(0)), white == np.inf)
 
     def _stokes(self, view: "_View") -> ndarray:
-        paths = [view.path(part) for part in KINDS["stokes"]]
+        paths = view.paths
 
         def read(path: Path) -> ndarray:
             image, (height, width) = read_image(path), view.stencil.mask.shape
             if path != paths[0] and not self.plus_s0 and (image.dtype.kind == "u" or path.suffix.lower() == ".hdr"):
                 raise ReconError(f"{path} cannot hold negative values. Save it as float, or set polar.plus_s0")
-            if (zoom := len(image) // height) > 1 and image.shape[:2] == (zoom * height, zoom * width):
+            if (zoom := len(image) / height) > 1 and abs(image.shape[1] / zoom - width) <= 1:
                 image = cv2.resize(image.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
             elif image.shape[:2] != (height, width):
                 view.stencil.read(path)  # It names both sizes.
@@ -133,22 +132,23 @@ class Polar(Sensor):
         s0, s1, s2 = _alike(paths, read)
         return np.stack([s0, s1 - s0, s2 - s0] if self.plus_s0 else [s0, s1, s2], -1)
 
-    def _angle_map(self, view: "_View", image: CueLoader | None) -> ndarray:
-        coded = view.stencil.read(path := view.path("angle"))
+    def _angle_map(self, view: "_View", image: Read | None) -> ndarray:
+        coded = view.stencil.read(path := view.paths[0])
         if self.angle_unit == "degrees":
             angle = np.radians(coded, dtype=np.float32)
         elif coded.dtype.kind != "f":
             angle = coded * np.float32(np.pi / self.white(coded))
-        elif (np.abs(angle := coded.astype(np.float32)) > 2.01 * np.pi).mean() > 0.01:
+        elif (np.abs(angle := coded.astype(np.float32)) > 2.01 * np.pi).mean() > 0.01 and view.stencil.strict:
             raise ReconError(f"{path} is not in radians. In capture.yaml, write 'polar: {{angle_unit: degrees}}'")
         degree: ndarray | float = ASSUMED_DEGREE
-        if "degree" in view.parts:
-            degree = to_float(view.stencil.read(path := view.path("degree")))
-            if (degree > 1.5).mean() > 0.25:
+        if view.paths[1:]:
+            degree = to_float(view.stencil.read(path := view.paths[1]))
+            if (degree > 1.5).mean() > 0.25 and view.stencil.strict:
                 raise ReconError(f"{path} has degrees of polarization far above 1. Save them from 0 to 1")
         s0: ndarray | float = 1
         if image:
-            s0 = 2 * (image() if angle.shape[1] == 3 else image().mean(1, keepdims=True))
+            colour = image(view.stencil)
+            s0 = 2 * (colour if angle.shape[1] == 3 else colour.mean(1, keepdims=True))
         return stokes_from_polarization(s0, angle, np.clip(degree, 0, 1))
 
     def _turned(self, stokes: ndarray) -> ndarray:
@@ -160,20 +160,23 @@ class Polar(Sensor):
         return stokes
 
 
-@dataclass(frozen=True)
 class _View:
-    index: int
-    matches: list[Match]
-    stencil: Stencil
-    parts: set[str]
-    """Those that any view has."""
+    def __init__(self, found: Found, stencil: Stencil) -> None:
+        self.stencil, self.index, self.matches = stencil, stencil.index, found[stencil.index]
+        parts = {match.fields["part"] for matches in found.values() for match in matches}
+        self.kind = next(kind for kind, names in KINDS.items() if parts.intersection(names))
+        self._parts = [part for part in KINDS[self.kind] if part != "degree" or part in parts]
 
-    def path(self, part: str) -> Path:
+    @property
+    def paths(self) -> list[Path]:
+        return list(map(self._behind, ANGLES) if self.kind == "stack" else map(self._path, self._parts))
+
+    def _path(self, part: str) -> Path:
         if not (matches := [match for match in self.matches if match.fields["part"] == part]):
             raise ReconError(f"the '{part}' file that goes with {self.matches[0].path} is missing. Restore it")
         return only(matches, self.index)
 
-    def behind(self, angle: int) -> Path:
+    def _behind(self, angle: int) -> Path:
         example = self.matches[0]
         if "angle" not in example.fields:
             raise ReconError(f"polar.stack must have {{angle}} in it, but is {example.pattern}")

@@ -3,10 +3,11 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from jaxtyping import Bool
 from numpy import ndarray
 
@@ -28,12 +29,22 @@ Found = dict[int, list[Match]]
 class Stencil:
     """What is needed to read one view's cues."""
 
+    index: int
     camera: Camera
     mask: Bool[ndarray, "height width"]
     mask_path: Path
+    strict: bool = True
+    """Whether the values must look like those of an object."""
+
+    def whole(self) -> "Stencil":
+        return replace(self, mask=np.ones_like(self.mask), strict=False)
 
     def read(self, path: Path) -> ndarray:
         return read_masked(path, self.mask, self.mask_path)
+
+
+Read = Callable[[Stencil], ndarray]
+"""Reads a cue, in any view."""
 
 
 class Site:

@@ -86,6 +86,11 @@ def read_capture(folder: Path, format: str | None = None, normals: str = "normal
     return find_reader(folder, format).read(folder, normals)
 
 
+def check_named_normals(capture: Capture, normals: str) -> None:
+    if normals != "normal" and "normal" not in capture.cues:
+        raise ReconError(f"data.normals: {capture.absent.get('normal', 'this layout has none')}")
+
+
 def reading_settings(overrides: Sequence[str] | Mapping[str, Any], keys: Sequence[str]) -> dict[str, str]:
     """The `data` keys of a verb that only reads, and so need not import the whole config."""
     pairs = overrides if isinstance(overrides, Mapping) else dict(text.partition("=")[::2] for text in overrides)
