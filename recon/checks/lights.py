@@ -80,10 +80,18 @@ def check_lights(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Fin
         if repair.could_be_hollow and may_look_into_a_dish(samples, chosen):
             return [Finding("doubt", f"unless the object is hollow, {evidence}", repair.fix, is_fault=False)]
         return [Finding(repair.kind, evidence, repair.fix, on_views(samples, chosen))]
+    fix = "Positions are in the cameras' units, and directions point out of the lights, with z forward"
+    if (backward := np.array([_face_the_camera(each) for each in lights])).any():
+        return [Finding("lights with the wrong direction", "all face the camera", fix, on_views(samples, backward))]
     if not is_possible.any() and place is not None:
-        fix = "Positions are in the cameras' units, and directions point out of the lights"
         return [Finding("lights with the wrong direction", UNLIT, fix)]
     return []
+
+
+def _face_the_camera(lights: Lights) -> bool:
+    """They are in its frame. Lights that stay in place may all be behind the object."""
+    is_aimed = (lights.near[:, 0] == 0) | (lights.mu > 0)
+    return lights.on_camera and bool((is_aimed & (lights.axis[:, 2] < 0)).all())
 
 
 def _declared(lights: Lights, camera: Camera) -> Lights:
@@ -158,6 +166,8 @@ def _best_fit(sample: Sample, lights: Lights, place: tuple[ndarray, float] | Non
 
 def _fit(sample: Sample, lights: Lights, depth: float) -> Fit:
     """Lambertian photometric stereo, with the lights in the camera's frame."""
+    if _face_the_camera(lights):
+        return IMPOSSIBLE
     points = sample.rays * (depth / sample.rays[:, 2:])
     offsets = lights.position[:, :3] - lights.near * points[:, None]
     squared = np.einsum("nli,nli->nl", offsets, offsets).clip(min=1e-30)

@@ -104,9 +104,6 @@ class LightsFile:
         spread = position / np.abs(position).max(1, keepdims=True)
         if np.linalg.matrix_rank(spread / np.abs(spread).max(0).clip(min=1e-6), rtol=1e-4) < 3:
             raise ReconError(f"{self.path}: {where} lie in one line, which cannot fix a normal. Add one off that line")
-        aimed = (position[:, 3] == 0) | (mu > 0)
-        if self.on_camera and aimed.all() and (axis[:, 2] < 0).all():
-            raise ReconError(f"{self.path}: every direction in {where} faces the camera. Negate them: z is forward")
         lights = Lights(position, axis, mu, intensity, lamp, self.on_camera)
         if unit != 1:
             lights = lights.moved(np.eye(3), np.zeros(3), unit)

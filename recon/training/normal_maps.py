@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import reduce
 from os import PathLike
 from pathlib import Path
@@ -15,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recon.config import Data, Tree, merge, override_layers, section
+from recon.checks.inspection import Inspection, enforce
+from recon.config import Data, Tree, merge, override_layers, resolve, section
 from recon.data.capture import Capture
 from recon.data.convert import check_outside, write_capture
 from recon.data.images import write_masked, write_normals
@@ -68,12 +70,12 @@ def normals(
     capture = reader.read(data, TRUE_NORMALS)
     if "olat" not in capture.cues:
         raise ReconError(f"normals come from LED images, but {capture.absent.get('olat', 'this layout has none')}")
-    if len(capture.views) == 1 and any(layer.keys() - {"data"} for layer in layers):
+    if len(capture.views) == 1 and any(layer.keys() - {"data", "skip_checks"} for layer in layers):
         raise ReconError("one view gets no coarse reconstruction, so there is nothing to set. Remove the KEY=VALUE")
     truth = [view.cues["normal"]() for view in capture.views] if "normal" in capture.cues else None
 
     with atomic_folder(out) as folder:
-        found = [single_view.estimate(capture.views[0], distance)] if len(capture.views) == 1 else _many(data, layers)
+        found = [_one(capture, distance, layers)] if len(capture.views) == 1 else _many(data, layers)
         confidence = float(np.concatenate([each.confidence for each in found]).mean())
         if not confidence >= LEAST_CONFIDENCE:
             raise ReconError(
@@ -95,6 +97,14 @@ def normals(
         cosines = (np.concatenate(truth) * np.concatenate([each.normal for each in found])).sum(1)
         scores["normal_error"] = float(np.nanmean(np.degrees(np.arccos(cosines.clip(-1, 1)))))
     return scores
+
+
+def _one(capture: Capture, distance: float | None, layers: Sequence[Tree]) -> Estimate:
+    inspection = Inspection(capture.views, resolve(reduce(merge, layers, Tree())).general.skip_checks)
+    enforce(inspection.geometry())
+    radiance = inspection.views[0].cues["olat"]()
+    enforce(inspection.cues(["olat"]))
+    return single_view.estimate(replace(capture.views[0], cues={"olat": lambda: radiance}), distance)
 
 
 def _many(data: Path, layers: Sequence[Tree]) -> list[Estimate]:

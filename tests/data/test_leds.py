@@ -135,7 +135,6 @@ def noise(image):
         (with_lights(lambda t: t.update(white_level=1)), "001 are saturated"),
         (with_lights(lambda t: t.update(black_level=65535)), "not below white"),
         (with_lights(lambda t: t.update(lights=t["lights"][:2] * 2)), "one line"),
-        (with_lights(lambda t: [each.update(direction=[0, 0, -1]) for each in t["lights"]]), "Negate"),
         (lambda f: (f / "lights.json").unlink(), "lights.json"),
         (lambda f: (f / "lights.json").write_text("{"), "not valid JSON"),
         (lambda f: (f / "lights.json").write_text("[" * 100_000), "not valid JSON"),

@@ -84,8 +84,28 @@ def test_lights_that_explain_nothing_write_no_normals(tmp_path):
         data, lambda tree: [each.update(position=[x / 1000 for x in each["position"]]) for each in tree["lights"]]
     )
     with pytest.raises(ReconError, match="do not explain"):
-        recon.normals(data, tmp_path / "out", distance=5.45)
+        recon.normals(data, tmp_path / "out", distance=5.45, overrides=["skip_checks=[lights]"])
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("near", [True, False])
+@pytest.mark.parametrize(
+    ("position", "direction", "fault"),
+    [
+        ([1, -1, -1], [1, -1, -1], "wrong frame: y and z are flipped"),
+        ([1, 1, 1], [-1, -1, -1], "the directions are reversed"),
+        ([-1, 1, 1], [-1, 1, 1], "wrong frame: x is flipped"),
+    ],
+)
+def test_normals_of_one_view_name_a_fault_in_the_lights(tmp_path, near, position, direction, fault):
+    def plant(tree):
+        signs = {"position": position, "direction": direction}
+        for light in tree["lights"]:
+            light.update({key: np.multiply(light[key], signs[key]).tolist() for key in signs.keys() & light.keys()})
+
+    leds.edit_lights(data := leds.write(tmp_path / "data", scenes.ball, leds.rig(near=near), count=1), plant)
+    with pytest.raises(ReconError, match=fault):
+        recon.normals(data, tmp_path / "out", distance=5.45)
 
 
 def test_integrated_depth_is_never_taken_as_metric(dented, tmp_path):
