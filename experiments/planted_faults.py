@@ -1,6 +1,7 @@
 """Plant each fault in captures, in memory, and print what the checks make of it. Harmless flaws must pass."""
 
 import re
+import sys
 import time
 from argparse import ArgumentParser
 from dataclasses import replace
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from recon.checks.inspection import Inspection
 from recon.data.readers import read_capture
+
+# The faults are those of the tests, which are not installed.
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.checks.planting import CASES
 
 

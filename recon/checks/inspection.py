@@ -21,6 +21,7 @@ from recon.checks.pairing import Owner, check_pairing, owner
 from recon.checks.polarization import check_polarization
 from recon.checks.samples import Rows, Sample
 from recon.data.capture import View
+from recon.data.images import read_header
 from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,18 @@ class Inspection:
             elif cue == "olat" and "lights" not in self._skipped:
                 found["lights"] = check_lights(samples, self.sights)
         return dict(found)
+
+    def files(self, cue: str) -> None:
+        """Raise if any view's files cannot be read. Of views whose headers are sound and alike, one is decoded."""
+        read = self._samples[cue].keys()
+        known: set[object] = set()
+        for view in sorted(self._views.values(), key=lambda view: view.index not in read):
+            if not (source := view.sources.get(cue)):
+                continue
+            headers = frozenset(read_header(path, verify=True) for path in source.files().paths)
+            if view.index not in read and (None in headers or (source.shape, headers) not in known):
+                view.cues[cue]()
+            known.add((source.shape, headers))
 
     def _read_some(self, cue: str) -> None:
         def read(indices: Collection[int]) -> None:

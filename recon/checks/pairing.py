@@ -44,12 +44,15 @@ def owner(place: int, view: View, sights: Sequence[Sight], rows: Rows, values: n
         # An outline that lies wholly inside may just be the object's own, in a loose mask.
         if (inside := within.all(0)).sum() < LEAST_POINTS or within[1].mean() > 0.95:
             continue
-        seen = np.nan_to_num(values[rows.at(probes[:, inside])], posinf=0, neginf=0).reshape(4, inside.sum(), -1)
-        before, across, after = np.abs(np.diff(seen, axis=0)).sum(2)
+        seen = values[rows.at(probes[:, inside])].reshape(4, inside.sum(), -1)
+        before, across, after = np.abs(np.diff(np.nan_to_num(seen, posinf=0, neginf=0), axis=0)).sum(2)
         on_edge = across > EDGE * np.maximum(before, after)
         if (share := on_edge.mean()) > FAINT:
             outward = other.outline.outward[inside][on_edge]
-            is_plain = share > PLAIN and np.linalg.eigvalsh(outward.T @ outward)[0] > LEAST_BEND * len(outward)
+            is_bent = np.linalg.eigvalsh(outward.T @ outward)[0] > LEAST_BEND * len(outward)
+            # A map that ends at an outline shows it, however straight. Stacks are empty in highlights too.
+            ends = values.ndim == 2 and (np.isnan(seen[3, :, 0]) & ~np.isnan(seen[0, :, 0])).mean() > PLAIN
+            is_plain = ends or (share > PLAIN and is_bent)
             scores[Owner(other.index_of_view, is_plain)] = (share - CHANCE) * np.sqrt(inside.sum())
     return max(scores, key=scores.__getitem__, default=None)
 

@@ -59,6 +59,8 @@ def read_header(path: Path, verify: bool = False) -> Header | None:
     """None leaves the file to the decoder. `verify` tests a PNG's checksums and a JPEG's end, without decoding."""
     from PIL import Image
 
+    if not path.is_file():
+        return None
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             header = Header(*image.size, str(image.tile[0][3]) if image.format == "PNG" else image.mode)

@@ -21,7 +21,7 @@ from recon.data.capture import Capture
 from recon.data.hull import Hull, visual_hull
 from recon.data.images import write_image
 from recon.data.lights import Lights
-from recon.data.readers import read_capture
+from recon.data.readers import check_named_normals, read_capture
 from recon.errors import CheckError, ReconError
 from recon.prepare.depth import with_depth
 from recon.training import plan
@@ -70,6 +70,7 @@ def check(
     data, layers = Path(data), override_layers(overrides)
     settings = resolve(reduce(merge, layers, Tree()))
     capture = read_capture(data, settings.data.format, settings.data.normals)
+    check_named_normals(capture, settings.data.normals)
     if len(capture.views) > 1:
         capture = capture.select(settings.data.views, settings.data.held_out)
     out = _folder(data, out)
@@ -83,6 +84,7 @@ def check(
             try:
                 for name, findings in inspection.cues([cue]).items():
                     found[name] = found.get(name, []) + findings
+                inspection.files(cue)
             except ReconError as error:
                 errors.append(str(error))
         try:
@@ -101,7 +103,7 @@ def check(
     if not is_sound and capture.cues:
         contents["cues"] += " (not checked until the cameras and masks are right)"
     report = Report(contents, _presets(capture, layers), found, list(pictures))
-    if messages := errors + faults(found):
+    if messages := [*dict.fromkeys(errors), *faults(found)]:
         raise CheckError("\n  ".join(messages), report)
     return report
 

@@ -79,6 +79,23 @@ def test_angles_mirrored_in_some_views_and_lights_of_their_own():
     assert faults(views, "olat")[0].startswith("lights in the wrong frame in view 0: y is flipped")
 
 
+def test_lights_that_face_the_camera_never_pass():
+    view = shapes.views(shapes.lumps)[0]
+    view = replace(view, cues={"olat": lambda: np.ones((view.mask.sum(), 8, 3)) * np.eye(8)[0, :, None]})
+    assert faults(planting.lamps(lambda p, d, _: (p, -d, True))([view]), "olat")
+
+
+def test_swapped_normal_maps_show_by_where_they_end_even_if_that_is_straight():
+    def bar(view, left):
+        mask = np.zeros_like(view.mask)
+        mask[4:-4, left : left + 30] = True
+        normals = np.tile(-view.camera.rotation[2], (mask.sum(), 1))
+        return replace(view, mask=mask, cues={"normal": lambda: normals})
+
+    views = [bar(view, {1: 10, 4: 24}.get(view.index, 60)) for view in shapes.views(shapes.lumps)]
+    assert CASES["normal swapped"].is_met_by(findings(CASES["normal swapped"].plant(views), "normal"))
+
+
 def test_a_close_up_with_a_hole_is_not_an_inverted_mask():
     views = shapes.views(shapes.lumps)
     full = np.ones((30, 30), bool)

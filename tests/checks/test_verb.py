@@ -68,7 +68,7 @@ def test_a_fault_is_status_two_and_is_still_drawn(capture, tmp_path, capsys):
     assert "Negate the camera's y and z" in printed.err and "skip_checks=[cameras]" in printed.err
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["cameras.png", "silhouettes.png"]
     with pytest.raises(recon.ReconError, match="flipped camera axes"):
-        recon.train(capture, tmp_path / "run")
+        recon.train(capture, tmp_path / "run", overrides=FEW)
 
 
 def test_train_refuses_a_fault_in_a_cue_that_it_uses_unless_told(capture, tmp_path):
@@ -103,12 +103,33 @@ def test_train_reads_each_map_once_and_warns_of_poses(dented, caplog):
 
 
 def test_presets_that_cannot_run_and_files_that_cannot_be_read(capture, tmp_path):
-    reasons = recon.check(capture, tmp_path / "out", overrides=FEW).presets
-    assert reasons["mvps"] is None and "'olat' cue" in reasons["near-field"]
     (capture / "normal/006.png").write_bytes(b"")
     with pytest.raises(recon.CheckError, match=r"006\.png") as raised:
         recon.check(capture, tmp_path / "out", overrides=FEW)
     assert raised.value.report.findings["cameras"] == []
+    reasons = raised.value.report.presets
+    assert reasons["mvps"] is None and "'olat' cue" in reasons["near-field"]
+    with pytest.raises(recon.ReconError, match=r"data\.normals: .*nromal has no images"):
+        recon.check(capture, tmp_path / "out", overrides=["data.normals=nromal"])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-40]),
+        lambda path: path.write_bytes(path.read_bytes()[:200] + bytes(9) + path.read_bytes()[209:]),
+        lambda path: scenes.edit_image(path, lambda image: image[2:]),
+        Path.unlink,
+    ],
+)
+def test_a_faulty_file_is_named_in_views_that_are_not_decoded(lit, tmp_path, damage):
+    for name in ("mask", "olat"):
+        shutil.copytree(lit / name, tmp_path / name)
+    for name in ("cameras.npz", "lights.json"):
+        shutil.copy(lit / name, tmp_path)
+    damage(tmp_path / "olat/007/02.png")
+    with pytest.raises(recon.ReconError, match="olat/007"):
+        Inspection(read_capture(tmp_path).select([0, 7], []).views).files("olat")
 
 
 def test_one_view_and_its_lights(lit, tmp_path):
