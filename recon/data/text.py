@@ -69,12 +69,13 @@ def read_rows(path: Path) -> list[list[float]]:
     title: list[str] = []
     for number, line in read_lines(path):
         fields = re.split(SEPARATORS, line)
-        if not rows and sum(map(is_number, fields)) * 2 < len(fields) + (not is_number(fields[0])):
+        numeric = list(map(is_number, fields))
+        if not rows and not all(numeric) and (not any(numeric) or re.search(r"(?i)\b(?!nan|inf)[^\W\d]", line)):
             title = [field.lower() for field in fields]
             continue
         if re.search(r"\d,\d", line) and re.search(r"\d\"?(;|\s+[^\s,])", line):
             raise ReconError(f"{path}, line {number}: '{line[:60]}' has commas within numbers. Write 1234.5")
-        if not all(is_number(field) and abs(float(field)) < 1e30 for field in fields):
+        if not (all(numeric) and all(abs(float(field)) < 1e30 for field in fields)):
             raise ReconError(f"{path}, line {number}: '{line[:60]}' must hold only finite numbers. Correct it")
         rows.append([float(field) for field in fields])
     for names in ORDERS:

@@ -1,5 +1,6 @@
 """One scene gives the same capture in every layout, and again after `convert`."""
 
+import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,7 @@ CASES = {
     "idr": (datasets.idr, OWN, "image normal", ""),
     "rnb": (datasets.rnb, OWN, "albedo normal", ""),
     "supernormal": (datasets.supernormal, OWN, "normal", "mesh normal"),
+    "normal_map": (datasets.normal_map, SINGLE, "normal", ""),
     "diligent": (datasets.diligent, SINGLE, "olat", "normal"),
     "diligent_mv": (datasets.diligent_mv, ALIKE, "olat", "mesh normal"),
     "luces": (datasets.luces, SINGLE, "olat", "normal"),
@@ -141,6 +143,26 @@ def test_text_as_people_save_it(tmp_path, name, resave):
     assert_is_scene(read_capture(tmp_path), shots, cues, rigs)
 
 
+@pytest.mark.parametrize("title", ["15 LEDs", "v1.0 15 1552 2080", "2024-03-01"])
+def test_a_title_may_be_mostly_numbers(tmp_path, title):
+    rigs = datasets.luces(tmp_path, SINGLE)
+    save(tmp_path / "led_params.txt", "\n".join([title, *(tmp_path / "led_params.txt").read_text().split("\n")[1:]]))
+    assert_is_scene(read_capture(tmp_path), SINGLE, "olat", rigs)
+
+
+def test_one_view_of_diligent_mv_opens_alone(tmp_path):
+    rigs = datasets.diligent(tmp_path, SINGLE)
+    (tmp_path / "filenames.txt").unlink()
+    assert_is_scene(read_capture(tmp_path), SINGLE, "olat", rigs)
+
+
+def test_a_native_folder_is_not_changed_by_what_lies_beside_it(tmp_path):
+    datasets.rnb(tmp_path, OWN)
+    for name in ("raw/000.dng", "intrinsics.npz", "images/000.png", "normal_map.png", "transforms.json"):
+        save(tmp_path / name, b"")
+    assert_is_scene(read_capture(tmp_path), OWN, "albedo normal")
+
+
 def test_titled_columns_may_have_any_order(tmp_path):
     rigs = datasets.diligent(tmp_path, SINGLE)
     save(tmp_path / "light_intensities.txt", "Blue,Red,Green\n" + "".join(line(row[[8, 6, 7]]) for row in rigs[0]))
@@ -160,6 +182,10 @@ def test_the_outputs_of_photometric_stereo_networks(tmp_path, tool):
     assert_is_scene(read_capture(tmp_path / "data", normals=str(tmp_path / tool)), OWN, cues)
     recon.convert(tmp_path / "data", tmp_path / "out", overrides={"data.normals": f"../{tool}"})
     assert_is_scene(read_capture(tmp_path / "out"), OWN, cues)
+    if tool == "sdm":
+        shutil.rmtree(tmp_path / "data/normal")
+        (tmp_path / tool).rename(tmp_path / "data/normal")
+        assert_is_scene(read_capture(tmp_path / "data"), OWN, cues)
 
 
 def test_true_normals_by_their_folder_are_known_as_truth(tmp_path):
@@ -244,6 +270,34 @@ def test_declared_conventions(tmp_path, frame, axes):
         "image: {files: 'rgb/{view+1}', gamma: sRGB}\n",
     )
     assert_is_scene(read_capture(tmp_path), OWN, "image normal")
+
+
+@pytest.mark.parametrize("name", ["diligent_mv", "nersp", "supernormal", "colmap_text"])
+def test_convert_keeps_the_pixels_outside_the_masks_and_every_original(tmp_path, name):
+    write, shots, cues, _ = CASES[name]
+    write(tmp_path / "data", shots)
+    for i, shot in enumerate(shots, name == "diligent_mv"):
+        save(tmp_path / f"data/ignore/{NAMES[i] if 'colmap' in name else i}.png", coded(shot.degree > 0.37))
+    if name == "colmap_text":
+        save(tmp_path / "data/capture.yaml", "image: {scale: 1}")
+    out = recon.convert(tmp_path / "data", tmp_path / "out")
+    kept = set(files(out).values())
+    for pattern in ("view_*/00?.png", "view_*/*.mat", "s?/*", "normal*/*", "image*/*"):
+        assert all(path.read_bytes() in kept for path in (tmp_path / "data").glob(pattern))
+    shutil.rmtree(out / "ignore")
+    for path, shot in zip(sorted((out / "mask").iterdir()), shots, strict=True):
+        save(path, coded(shot.mask, 255))
+    assert_is_scene(read_capture(out), shots, cues)
+
+
+def test_convert_keeps_floats_and_the_background_through_a_lens(tmp_path):
+    save(tmp_path / "data/transforms.json", projects.nerfstudio_tree(OWN, NAMES, k1=0.3))
+    scene.siblings(tmp_path / "data", OWN, NAMES, "shots/{}.tiff", "outlines/{}-m.png")
+    view = read_capture(tmp_path / "data").views[1]
+    written = read_capture(out := recon.convert(tmp_path / "data", tmp_path / "out")).views[1]
+    np.testing.assert_array_equal(written.cues["image"](), view.cues["image"]())
+    save(out / "mask/001.png", coded(~view.ignored))
+    assert (background := read_capture(out).views[1].cues["image"]()).min() > 0.19 and len(background) >= 24 * 32
 
 
 def test_convert_keeps_what_integers_cannot_hold(tmp_path):

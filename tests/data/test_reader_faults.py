@@ -3,6 +3,7 @@ import json
 import shutil
 import struct
 import zlib
+from dataclasses import replace
 from importlib import metadata
 
 import numpy as np
@@ -99,6 +100,7 @@ LAUGHS = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><document><chu
         (projects.nerfstudio, put("transforms.json", "[]"), r"not a transforms\.json"),
         (projects.nerfstudio, mirrored, "mirrored"),
         (projects.blender, put("train/r_1.png", coded(SHOTS[1].colour)), r"r_1\.png has no alpha"),
+        (projects.blender, remove("train/r_1.png"), r"r_1.* is missing"),
         (datasets.nersp, put("s1/0001.npy", huge_npy()), r"0001\.npy .* not at most"),
         (datasets.nersp, put("s1/0001.npy", np.array([print])), r"0001\.npy .* holds object"),
         (datasets.nersp, put("s1/0001.npy", np.ones((3, 24, 28))), "channels last"),
@@ -170,10 +172,22 @@ def test_two_layouts_must_agree(tmp_path):
     np.testing.assert_allclose(read_capture(tmp_path, "colmap").views[0].camera.centre, SHOTS[2].C)
 
 
-def test_a_photograph_without_a_pose_is_left_out(tmp_path):
+def test_the_folder_above_a_capture_points_to_it(tmp_path):
+    datasets.rnb(tmp_path / "bearPNG", SHOTS)
+    with pytest.raises(ReconError, match=r"Give the folder .*bearPNG"):
+        read_capture(tmp_path)
+
+
+def test_a_pose_that_is_no_rotation_is_a_warning(tmp_path, caplog):
+    datasets.diligent_mv(tmp_path, [replace(shot, R=shot.R * [1, 1, 1.01]) for shot in SHOTS])
+    assert len(read_capture(tmp_path).views) == 3 and "Rc_1" in caplog.text
+
+
+def test_a_photograph_without_a_pose_is_left_out(tmp_path, caplog):
     projects.metashape(tmp_path, SHOTS)
     save(tmp_path / "masks/unaligned_mask.png", coded(SHOTS[0].mask))
     assert [view.name for view in read_capture(tmp_path).views] == scene.NAMES
+    assert "unaligned_mask.png" in caplog.text
 
 
 class Outside(LayoutReader):

@@ -21,6 +21,12 @@ def rnb(folder, shots):
         save(folder / f"albedo/{i:04}.png", coded(shot.colour))
 
 
+def normal_map(folder, shots):
+    save(folder / "K.txt", shots[0].K)
+    save(folder / "mask.png", coded(shots[0].mask, 255))
+    save(folder / "normal_map.png", coded((shots[0].normal_gl + 1) / 2))
+
+
 def supernormal(folder, shots):
     projections(folder / "cameras_sphere.npz", shots)
     save(folder / "mesh_Gt.ply", TRIANGLE)

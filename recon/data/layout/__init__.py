@@ -56,13 +56,13 @@ class Layout:
     @classmethod
     def around(cls, cameras: Cameras, **others: Any) -> "Layout":
         """For another tool's project. There, `depth/` has unknown units, and `mesh.obj` is that tool's result."""
-        image = Image(files=(*Image.files, "rgb/{view}", "photos/{view}", "{view}"))
+        image = Image(files=[f"{place}{{view}}" for place in ("image/", "images/", "rgb/", "photos/", "")])
         usual = cls(cameras=cameras, image=image, depth=Depth(files=()), true_mesh=Geometry(file=TRUE_MESHES))
         return replace(usual, **others)
 
     def with_normals(self, folder: Path, name: str) -> "Layout":
         """As `data.normals` asks."""
-        if name.lower() == "normal":
+        if name.lower() == "normal" and not any(find(folder, each) for each in network_outputs(name, "normal")):
             return self
         # Confidence describes the layout's own normals.
         other = replace(self, confidence=Confidence(files=()), promised=self.promised - {"normal", "confidence"})

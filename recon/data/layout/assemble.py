@@ -117,8 +117,11 @@ def _masks(site: Site, layout: Layout, images: Found) -> Found:
             f"{strays[0]} has no camera in {source}, and the camera {site.shots[unmasked[0]].name} has no mask. "
             "Name each mask after its camera, and remove the others"
         )
-    if strays or unmasked:
-        log.info("Leaving out %d views that have no %s", len(strays or unmasked), "pose" if strays else "mask")
+    if unmasked and masks is images:
+        raise ReconError(f"{site.expected(masks, unmasked[0])} is missing. Restore it, or remove it from {source}")
+    if names := [path.name for path in strays] or [site.shots[index].name for index in unmasked]:
+        lacking = "pose" if strays else "mask"
+        log.warning("Leaving out %d views that have no %s: %s", len(names), lacking, ", ".join(names[:12]))
     return masks
 
 

@@ -55,7 +55,7 @@ def rgb(values: Float[ndarray, "pixels colours"]) -> Float[ndarray, "pixels 3"]:
 
 @dataclass(frozen=True, kw_only=True)
 class Image(Levels):
-    files: Patterns = ("image/{view}", "images/{view}")
+    files: Patterns = "image/{view}"
     scale: Positive | None = None
 
     def reader(self, paths: Mapping[int, Path], stencils: Sequence[Stencil]) -> Read:

@@ -14,7 +14,9 @@ from recon.errors import ReconError
 
 @dataclass(frozen=True, kw_only=True)
 class Mask:
-    files: Patterns = ("mask/{view}", "masks/{view}", "mask/{view}_mask", "masks/{view}_mask")
+    files: Patterns = tuple(
+        f"{folder}/{name}" for name in ("{view}", "{view}_mask", "mask_{view}") for folder in ("mask", "masks")
+    )
     corrections: Patterns = ()
     """They replace some views' files."""
     invert: bool = False

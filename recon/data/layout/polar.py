@@ -123,7 +123,7 @@ class Polar(Sensor):
             image, (height, width) = read_image(path), view.stencil.mask.shape
             if path != paths[0] and not self.plus_s0 and (image.dtype.kind == "u" or path.suffix.lower() == ".hdr"):
                 raise ReconError(f"{path} cannot hold negative values. Save it as float, or set polar.plus_s0")
-            if (zoom := len(image) / height) > 1 and abs(image.shape[1] / zoom - width) <= 1:
+            if (zoom := len(image) / height) > 1.1 and abs(image.shape[1] / zoom - width) <= 1:
                 image = cv2.resize(image.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
             elif image.shape[:2] != (height, width):
                 view.stencil.read(path)  # It names both sizes.

@@ -6,6 +6,7 @@ register theirs as entry points in the group `recon.readers`.
 
 import inspect
 import logging
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib import metadata
@@ -149,9 +150,14 @@ def _recognising(folder: Path, readers: Mapping[str, Reader], declaration: Decla
         return {"native": readers["native"]}
     if not fitting:
         sought = "".join(f"\n  {name}: {reader.looks_for}" for name, reader in readers.items())
+        inner = (match.path for match in find(folder, "*", images=False)[:20] if os.access(match.path, os.R_OK))
+        nested = next(
+            (path for path in inner if path.is_dir() and any(each.recognises(path) for each in readers.values())), None
+        )
         raise ReconError(
             f"{folder} is in no known layout: cameras.npz is missing, and so is the mark of every other. "
-            f"Add one of these, or describe the folder in a {NAME}{sought}"
+            + (f"Give the folder {nested}, or add" if nested else "Add")
+            + f" one of these, or describe the folder in a {NAME}{sought}"
         )
     refined = {name for reader in fitting.values() for name in reader.refines}
     return {name: reader for name, reader in fitting.items() if name not in refined} or fitting

@@ -25,9 +25,9 @@ VIEWS_A_CAMERA = 36
 
 def _parameters(folder: Path, view: int) -> Parameters:
     name = f"cam{view // VIEWS_A_CAMERA + 1}_params.txt"
-    if (path := first_file(folder, [name, f"../{name}", f"../../{name}"])) is None:
+    if (path := first_file(folder, ["../" * up + name for up in range(4)])) is None:
         raise ReconError(
-            f"{name} is missing. It is a separate download: put it in {folder}, or up to two folders above"
+            f"{name} is missing. It is a separate download: put it in {folder}, or up to three folders above"
         )
     return Parameters(path)
 

@@ -8,7 +8,7 @@ from recon.data.calibrations import idr
 from recon.data.calibrations.shot import Calibration, Shot, intrinsics, numbers
 from recon.data.layout import Cameras, Layout, Polar
 from recon.data.lens import Distortion
-from recon.data.paths import entry, first_file
+from recon.data.paths import entry, find, first_file
 from recon.data.readers import LayoutReader
 from recon.data.text import is_number, parsing
 from recon.errors import ReconError
@@ -31,19 +31,23 @@ class _Cameras(Cameras):
         return replace(poses, shots=[through_lens(shot) for shot in poses.shots])
 
 
+def _has_arrays(folder: Path, name: str) -> bool:
+    return bool(find(folder, f"{name}/*.npy"))
+
+
 class Pisr(LayoutReader):
     marks = ("intrinsics.npz",)
     refines = ("native", "colmap")
     layout = Layout(cameras=_Cameras(), polar=Polar(angle="aop/{view}", degree="dop/{view}"))
 
     def recognises(self, folder: Path) -> bool:
-        return super().recognises(folder) and first_file(folder, ("raw", "aop")) is not None
+        return super().recognises(folder) and (_has_arrays(folder, "raw") or _has_arrays(folder, "aop"))
 
     def layout_of(self, folder: Path) -> Layout:
-        if not entry(folder, "raw").exists():
+        if not _has_arrays(folder, "raw"):
             return self.layout
         named = first_file(folder, "gamma*.txt")
-        if not (named and is_number(gamma := named.stem[5:]) and 0.01 < float(gamma) < 100):
+        if not (named and is_number(gamma := named.stem[5:].lstrip("_= ")) and 0.01 < float(gamma) < 100):
             raise ReconError(f"{folder} has raw frames, but no file named after their gamma. Add one like gamma1.0.txt")
         raw = Polar(mosaic="raw/{view}", sensor="imx250myr", white_level=4095, gamma=1 / float(gamma))
         return replace(self.layout, polar=raw)
