@@ -14,7 +14,7 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from recon.data.capture import Capture, Files, View
-from recon.data.images import FLIP_YZ, read_image, write_image
+from recon.data.images import FLIP_YZ, read_header, read_image, write_image
 from recon.data.layout import TRUE_NORMALS, declaration
 from recon.data.layout.maps import GAMMA
 from recon.data.lights import lights_tree
@@ -91,7 +91,7 @@ def write_capture(reader: Reader, data: Path, capture: Capture, folder: Path, wi
 def _write_cue(cue: str, views: Sequence[View], folder: Path, has_intensity: bool = True) -> bool:
     """Copy its files if the native layout reads them alike, and say so. Otherwise code it anew, and keep them too."""
     files = [view.sources[cue].files() if cue in view.sources else Files((), False) for view in views]
-    if all(each.are_native for each in files):
+    if all(are_native and all(_is_usual(cue, path) for path in paths) for paths, are_native in files):
         for view, (paths, _) in zip(views, files, strict=True):
             view.cues[cue]()  # It refuses a faulty file.
             stems = _stems(cue, folder / f"{view.index:03}", len(paths))
@@ -107,6 +107,14 @@ def _write_cue(cue: str, views: Sequence[View], folder: Path, has_intensity: boo
         for number, path in enumerate(paths):
             _copy(path, folder.parent / ORIGINALS / folder.name / f"{view.index:03}" / f"{number:02}_{path.name}")
     return False
+
+
+def _is_usual(cue: str, path: Path) -> bool:
+    """Other programs expect 16-bit PNG of normals, and of LED images and angles unless they are floats."""
+    coding = header.coding if (header := read_header(path)) else None
+    if cue == "normal":
+        return coding == "RGB;16B"
+    return cue not in ("olat", "polar") or coding not in ("L", "P", "RGB", "RGBA")
 
 
 def _stems(cue: str, stem: Path, count: int) -> list[Path]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 
 from recon.data.images import ARRAY_SUFFIXES, SUFFIXES
@@ -21,7 +22,7 @@ WILDCARDS = {
     "{light}": r"(?P<light>\d+)(?:_.*)?",
     "{angle}": r"(?P<angle>\d+)",
 }
-MAX_WILDCARDS = 3
+MAX_WILDCARDS, MAX_DEPTH = 3, 6
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ def first_file(folder: Path, patterns: Patterns) -> Path | None:
 def find(folder: Path, pattern: str, images: bool = True, depth: int = 1) -> list[Match]:
     """Sorted by path. If they are `images`, the suffix may be left out. `{view}` spans `depth` parts of a path."""
     parts = list(Path(pattern.replace("\\", "/")).parts)
+    below = list(dropwhile(lambda part: not re.search(r"[*{]", part), parts))
+    if ".." in below or len(below) > MAX_DEPTH:
+        raise ReconError(f"in the pattern {pattern}, give at most {MAX_DEPTH} names from a wildcard on, and no '..'")
     steps = [(part, False) for part in parts]
     if depth > 1 and (named := [i for i, part in enumerate(parts) if part.startswith("{view}")]):
         steps[named[0] : named[0]] = [("*", True)] * (depth - 1)

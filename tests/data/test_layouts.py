@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -253,6 +254,8 @@ def test_the_documented_example_of_folders_by_angle(tmp_path):
             save(tmp_path / f"I-{angle}/{i:03}.jpg", np.full_like(shot.mask, level, np.uint8))
     stokes = read_capture(tmp_path, str(EXAMPLES / "pir.yaml")).views[1].cues["polar"]()
     assert np.abs(stokes * 255 - [200, 100, 0]).max() < 0.01
+    out = recon.convert(tmp_path, tmp_path.with_name("angles"), overrides={"data.format": EXAMPLES / "pir.yaml"})
+    assert (cv2.imread(str(out / "polar/001/090.png"), cv2.IMREAD_UNCHANGED) == 50 * 257).all()
 
 
 @pytest.mark.parametrize(("frame", "axes"), [("opengl", GL), ("OpenCV", 1), ("directx", [1, 1, -1]), ("world", None)])

@@ -119,6 +119,7 @@ LAUGHS = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><document><chu
         (datasets.idr, put("capture.yaml", "normal: {frame: left}"), r"capture\.yaml: normal\.frame"),
         (datasets.idr, put("capture.yaml", "normal: nromal/{view}"), "no file .* fits 'normal'"),
         (datasets.idr, put("capture.yaml", "normal: normal/{index}"), "in the pattern"),
+        (datasets.idr, put("capture.yaml", f"normal: x/{'*/../' * 30}{{view}}"), "in the pattern"),
         (datasets.idr, put("capture.yaml", "normal: {view}"), r"unknown key normal\.view"),
         (datasets.idr, put("capture.yaml", "lights: {unit: mm}"), r"cameras\.unit is not"),
         (datasets.idr, put("capture.yaml", "layout: this.Reader"), "layout must be one of"),

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
 
-from recon.data.images import FLIP_YZ, decode_normals, read_header, to_float
+from recon.data.images import FLIP_YZ, decode_normals, to_float
 from recon.data.layout.cameras import Unit
 from recon.data.layout.site import Read, Stencil
 from recon.data.paths import Patterns
@@ -100,8 +100,7 @@ class Normal:
         return normals if frame == "world" else normals @ stencil.camera.rotation.astype(np.float32)
 
     def is_native(self, path: Path) -> bool:
-        header = read_header(path)
-        return self._frame(path) == "opengl" and header is not None and header.coding == "RGB;16B"
+        return self._frame(path) == "opengl"
 
     def _frame(self, path: Path) -> str:
         return self.frame or ("world" if "world_space" in path.parent.name.lower() else "opengl")
