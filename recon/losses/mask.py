@@ -46,7 +46,7 @@ class Mask(Term):
             shortfall, torch.zeros_like(closest), reduction="none", beta=2 * self.margin
         )
         if not self.offset: return weighted_mean(error, batch.trusted)
-        return weighted_mean(error, batch.trusted) * ((EXACT_FIT * 1.5 / self.offset.misfit) ** self.power).clamp(self.least, 1)
+        return weighted_mean(error, batch.trusted) * ((EXACT_FIT * 2.3 / self.offset.misfit) ** self.power).clamp(self.least, 1)
 
     def picture(self, step: Step) -> Picture:
         """Distrusted background is grey."""

@@ -1,26 +1,35 @@
-import numpy as np, torch
+"""Scoring a trained system's colours on views that it never saw."""
+
+from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
+import torch
+
+from recon.data.capture import View
 from recon.data.hull import Hull
+from recon.data.layout.maps import GAMMA
 from recon.data.pixels import Pixels
-from recon.data.readers import read_capture
 from recon.data.silhouettes import edge_distance
+from recon.system import System
+
+RAYS_AT_ONCE, MOST_RAYS = 1 << 13, 1 << 17
+
 
 @torch.no_grad()
-def psnr(system, folder):
-    views = [v for v in read_capture(folder).views if v.index in system.config.data.held_out]
-    system.settle(); system.eval()
-    b = system.field.bounds
-    px = Pixels(views, Hull(b, [edge_distance(v.mask) for v in views], [np.zeros_like(v.mask) for v in views], None, b), ["image"], 1, torch.device("cpu"))
-    out, rows = [], []
-    for i in range(len(views)):
-        p = (px.rows[px.starts[i]:px.starts[i+1]] > 0).nonzero()[:, 0]; p = p[(p % 2 == 0) & (p // 800 % 2 == 0)] + px.starts[i]
-        s = system.observe(px.batch(p)); r = s.output("appearance"); c = (r.total * s.output("exposure")).T.clamp(0, 1) ** (1/2.2)
-        t = s.batch.cues["image"] ** (1/2.2)
-        if i in (0, 2, 5):
-            import cv2
-            im = np.zeros((px.starts[i+1] - px.starts[i], 3)); row = []
-            for x in (t, c, (c - t) * 3 + .5): im[p - px.starts[i]] = x; row.append(im.reshape(600, 800, 3)[::2, ::2, ::-1].copy())
-            rows.append(np.hstack(row)); cv2.imwrite("/tmp/hold.png", (np.vstack(rows).clip(0, 1) * 255).astype(np.uint8))
-        out.append([float(-10 * (x - t).square().mean().log10()) for x in (c, c * s.rendering.opacity[:, None])])
-    print(np.round(out, 1).T, file=open("/tmp/errors", "a"))
-    return np.mean(out, 0)[0]
+def psnr(system: System, hull: Hull, views: Sequence[View]) -> float:
+    """The mean over the views, in dB, of gamma-coded RGB inside the masks. Nothing is fitted to them."""
+    system.eval()
+    scores = []
+    for view in views:
+        alone = replace(hull, edges=[edge_distance(view.mask)], distrusted=[np.zeros_like(view.mask)])
+        pixels = Pixels([view], alone, ["image"], 1, system.clock.device)
+        inside, errors = pixels.rows.nonzero()[:, 0], []
+        for chunk in inside[:: -(-len(inside) // MOST_RAYS)].split(RAYS_AT_ONCE):
+            step = system.observe(pixels.batch(chunk))
+            colours = (step.output("appearance").total * step.output("exposure")).T, step.batch.cues["image"]
+            predicted, target = (each.clamp(0, 1) ** (1 / GAMMA) for each in colours)
+            errors.append((predicted - target)[step.batch.valid["image"]])
+        scores.append(-10 * float(torch.cat(errors).square().mean().clamp(min=1e-10).log10()))
+    system.train()
+    return float(np.mean(scores))
