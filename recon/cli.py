@@ -40,9 +40,11 @@ def _parser() -> ArgumentParser:
     export.add_argument("--resolution", metavar="N", type=int, help="cells along the longest side; default: as trained")
 
     score = verb("eval", "Score a mesh against a capture's ground truth.")
-    score.add_argument("mesh", metavar="MESH")
+    score.add_argument("mesh", metavar="MESH", help="a mesh; for normal-maps, also a folder of normal maps")
     score.add_argument("data", metavar="DATA")
-    score.add_argument("--protocol", metavar="NAME", default="default")
+    protocols = "default, luces-mv, evalmvx, supernormal, rnb-neus or normal-maps"
+    score.add_argument("--protocol", metavar="NAME", default="default", help=protocols)
+    score.add_argument("--skip-checks", action="store_true", help="score even what seems to be in another frame")
     score.add_argument("--json", action="store_true", help="print one JSON object")
     score.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="data.format")
 
@@ -71,7 +73,8 @@ def _run(arguments: Namespace) -> None:
         print(result)
     elif isinstance(result, dict):
         for name, value in result.items():
-            print(f"{name:<14} {value:{'.4g' if isinstance(value, float) else ''}}")
+            if not isinstance(value, dict):
+                print(f"{name:<19} {value:{'.4g' if isinstance(value, float) else ''}}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,129 +1,91 @@
-"""The scores of docs/evaluation.md."""
+"""The `eval` verb, and the scores that a run records."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from jaxtyping import Float
-from numpy import ndarray
-from scipy.spatial.transform import Rotation
-
 from recon.data.capture import Capture, View
-from recon.data.layout import TRUE_NORMALS
-from recon.data.readers import find_reader, reading_settings
+from recon.data.readers import read_capture, reading_settings
 from recon.errors import ReconError
-from recon.evaluate.surface import Surface, read_geometry
+from recon.evaluate import frames, protocols
+from recon.evaluate.surface import Surface
+from recon.evaluate.truth import Truth
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
-RAYS = 200_000
-F_THRESHOLD = 0.25
-ALIGNMENT_STEPS, ALIGNMENT_POINTS, ALIGNMENT_FLOOR = 15, 10_000, 0.05
 
 Metrics = dict[str, float]
 
 
-@dataclass(frozen=True)
-class Truth:
-    """What a folder holds for scoring. It is kept apart from the `Capture` that training sees."""
-
-    capture: Capture
-    """With the true normal maps, if any, as its `normal` cue."""
-    mesh: Surface | None
-    scan: Float[ndarray, "n 3"] | None
-
-    @classmethod
-    def read(cls, folder: Path, format: str | None = None) -> "Truth | None":
-        reader = find_reader(folder, format)
-        mesh, scan, normals = reader.truth(folder)
-        if not (mesh or scan or normals):
-            return None
-        capture = reader.read_true_normals(folder) if normals else reader.read(folder, TRUE_NORMALS)
-        for view in capture.views if normals else ():
-            view.cues["normal"]()  # A damaged map should stop a run before it trains.
-        return cls(capture, Surface.read(mesh) if mesh else None, read_geometry(scan)[0] if scan else None)
-
-
 def score(mesh: Surface, truth: Truth, views: Sequence[View]) -> Metrics:
-    """The scores that depend on rays through the views' masks."""
-    share = min(RAYS / sum(int(view.mask.sum()) for view in views), 1)
-    random = np.random.default_rng(0)
-    seen, seen_truth, angles = [], [], []
-    for view in views:
-        rows, columns = np.nonzero(view.mask)
-        chosen = random.random(len(rows)) < share
-        directions = view.camera.directions(columns[chosen], rows[chosen])
-        points, normals = mesh.cast(view.camera.centre, directions)
-        seen.append(points)
-        if truth.mesh:
-            seen_truth.append(truth.mesh.cast(view.camera.centre, directions)[0])
-        if "normal" in view.cues:
-            cosine = np.einsum("ni,ni->n", view.cues["normal"]()[chosen], normals)
-            angles.append(np.degrees(np.arccos(cosine.clip(-1, 1))))
-
-    hits = _hits(seen, "the mesh")
-    metrics = {"mask_hit": len(hits) / sum(map(len, seen))}
-    if truth.mesh:
-        accuracy, completeness = truth.mesh.closest(hits)[0], mesh.closest(_hits(seen_truth, "mesh_gt.ply"))[0]
-        precision, recall = (accuracy < F_THRESHOLD).mean(), (completeness < F_THRESHOLD).mean()
-        metrics["chamfer"] = (accuracy.mean() + completeness.mean()) / 2
-        metrics["f_score"] = 2 * precision * recall / max(precision + recall, 1e-12)
-    if angles:
-        metrics["normal_error"] = np.nanmean(np.concatenate(angles))
-    return {name: float(value) for name, value in metrics.items()}
-
-
-def _hits(chunks: list[ndarray], name: str) -> Float[ndarray, "n 3"]:
-    points = np.concatenate(chunks)
-    points = points[np.isfinite(points).all(1)]
-    if not len(points):
-        raise ReconError(f"no ray through the masks hits {name}. Put it in the cameras' frame and units")
-    return points
-
-
-def scan_error(mesh: Surface, scan: Float[ndarray, "n 3"]) -> float:
-    """The mean distance from a partial scan to the mesh, after the rigid motion that minimises it.
-
-    That is point-to-plane ICP, with weights that turn least squares into least distances.
-    """
-    sample = np.sort(np.random.default_rng(0).permutation(len(scan))[:ALIGNMENT_POINTS])
-    for _ in range(ALIGNMENT_STEPS):
-        points, pivot = scan[sample], scan.mean(0)
-        distance, face, nearest = mesh.closest(points)
-        normals = mesh.normals(face)
-        motions = np.c_[np.cross(points - pivot, normals), normals]
-        weighted = motions / np.maximum(distance, ALIGNMENT_FLOOR)[:, None]
-        gaps = np.einsum("ni,ni->n", nearest - points, normals)
-        step = np.linalg.lstsq(weighted.T @ motions, weighted.T @ gaps)[0]
-        scan = Rotation.from_rotvec(step[:3]).apply(scan - pivot) + pivot + step[3:]
-        if np.abs(motions @ step).mean() < 0.005 * distance.mean():
-            break
-    return float(mesh.closest(scan)[0].mean())
+    """The default protocol's scores that depend on rays through the views' masks."""
+    return protocols.through_masks(mesh, truth, views).scores
 
 
 def evaluate(mesh: Surface, truth: Truth) -> Metrics:
-    metrics = score(mesh, truth, truth.capture.views)
-    if truth.scan is not None:
-        metrics["scan_error"] = scan_error(mesh, truth.scan)
-    return metrics
+    """The default protocol's scores, for a mesh that is known to be in the cameras' frame."""
+    frames.check_truth(truth)
+    return protocols.default(mesh, truth).scores
 
 
 def eval(
     mesh: str | PathLike[str],
     data: str | PathLike[str],
     protocol: str = "default",
-    *,
     overrides: Sequence[str] | Mapping[str, Any] = (),
-) -> Metrics:
+    *,
+    skip_checks: bool = False,
+) -> dict[str, Any]:
     """Score any mesh against the ground truth in a capture's folder, as far as that truth allows.
 
     Args:
+        mesh: A file, or for the protocol `normal-maps` also a folder of normal maps.
         overrides: `data.format`, as a `KEY=VALUE` text or in a mapping.
+        skip_checks: Score even what seems to be in other units or another frame.
+
+    Returns:
+        Plain data. The floats at its top level are the scores, and the rest says how they were found.
     """
-    if protocol != "default":
-        raise ReconError(f"unknown protocol '{protocol}'. Use 'default'")
-    if (truth := Truth.read(Path(data), reading_settings(overrides, ["format"]).get("format"))) is None:
+    path, data, format = Path(mesh), Path(data), reading_settings(overrides, ["format"]).get("format")
+    if protocol not in protocols.PROTOCOLS:
+        raise ReconError(f"unknown protocol '{protocol}'. Use one of {', '.join(protocols.PROTOCOLS)}")
+    if path.is_dir() and protocol != "normal-maps":
+        raise ReconError(f"{path} is a folder. Give a mesh's file, or for normal maps add --protocol normal-maps")
+    if (truth := Truth.read(data, format)) is None:
         raise ReconError(f"{data} has no ground truth. Add mesh_gt.ply, scan_points.ply or normal_gt/")
-    return evaluate(Surface.read(Path(mesh)), truth)
+    estimate = _read_normal_maps(path, data, format) if path.is_dir() else Surface.read(path)
+    if not skip_checks:
+        frames.check_truth(truth)
+    if isinstance(estimate, Surface):
+        if not skip_checks:
+            frames.check_mesh(estimate, truth.capture.views)
+        sheet = protocols.PROTOCOLS[protocol](estimate, truth)
+    else:
+        if not skip_checks:
+            frames.check_normals(estimate.views, f"the normals in {path}")
+        sheet = protocols.normal_maps(estimate, truth)
+    for side, steps in sheet.culled.items():
+        log.info("Culled from the %s: %s", side, ", ".join(f"{step} {share:.2%}" for step, share in steps.items()))
+    facts = asdict(sheet)
+    return facts.pop("scores") | {"format": FORMAT, "protocol": protocol, "units": _units(truth, protocol)} | facts
+
+
+def _read_normal_maps(folder: Path, data: Path, format: str | None) -> Capture:
+    """Paired with the views as `data.normals` would be."""
+    folder = folder / "normal" if (folder / "normal").is_dir() else folder
+    capture = read_capture(data, format, str(folder.resolve()))
+    if "normal" not in capture.cues:
+        raise ReconError(f"the normal maps to score: {capture.absent.get('normal', 'this layout takes none')}")
+    return capture
+
+
+def _units(truth: Truth, protocol: str) -> str:
+    if truth.unit is None:
+        return "capture units"
+    if protocol != "default":
+        return "mm"
+    return truth.unit if isinstance(truth.unit, str) else f"{truth.unit:g} mm"

@@ -31,7 +31,8 @@ def read_geometry(path: Path) -> tuple[Float[ndarray, "v 3"], Int[ndarray, "f 3"
 
 
 class Surface:
-    def __init__(self, vertices: Float[ndarray, "v 3"], faces: Int[ndarray, "f 3"]) -> None:
+    def __init__(self, vertices: Float[ndarray, "v 3"], faces: Int[ndarray, "f 3"], name: str = "the mesh") -> None:
+        self.name = name
         self.vertices, self.faces = np.ascontiguousarray(vertices, float), np.ascontiguousarray(faces, np.int64)
         low, high = self.vertices.min(0), self.vertices.max(0)
         self.centre, self.radius = (low + high) / 2, float(np.linalg.norm(high - low)) / 2
@@ -41,7 +42,15 @@ class Surface:
         vertices, faces = read_geometry(path)
         if not len(faces):
             raise ReconError(f"{path} has no faces. Give a triangle mesh")
-        return cls(vertices, faces)
+        if not igl.doublearea(vertices, faces).any():
+            raise ReconError(f"{path} is empty: its faces have no area. Export it again")
+        return cls(vertices, faces, str(path))
+
+    def sample(self, count: int) -> Float[ndarray, "count 3"]:
+        """Evenly by area, and the same every time."""
+        mesh = trimesh.Trimesh(self.vertices, self.faces, process=False)
+        points, faces = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
+        return points[np.argsort(faces, kind="stable")]  # Neighbours together, for the cache.
 
     def normals(self, faces: Int[ndarray, "n"]) -> Float[ndarray, "n 3"]:
         a, b, c = self.vertices[self.faces[faces].T]

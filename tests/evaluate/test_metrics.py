@@ -6,7 +6,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import recon
-from recon.evaluate.metrics import scan_error
+from recon.evaluate.scan import scan_error
 from recon.evaluate.surface import Surface
 from tests import scenes
 

@@ -1,0 +1,61 @@
+"""A capture's ground truth."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from numpy import ndarray
+
+from recon.data.capture import Capture, View
+from recon.data.layout import TRUE_NORMALS
+from recon.data.layout.cameras import MILLIMETRES, Unit
+from recon.data.readers import LayoutReader, find_reader
+from recon.evaluate.surface import Surface, read_geometry
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What a folder holds for scoring. It is kept apart from the `Capture` that training sees."""
+
+    capture: Capture
+    """With the true normal maps, if any, as its `normal` cue."""
+    mesh: Surface | None
+    scan: Float[ndarray, "n 3"] | None
+    folder: Path = Path()
+    unit: Unit = None
+    """The cameras', if the capture declares one."""
+
+    @classmethod
+    def read(cls, folder: Path, format: str | None = None) -> "Truth | None":
+        reader = find_reader(folder, format)
+        mesh, scan, normals = reader.truth(folder)
+        if not (mesh or scan or normals):
+            return None
+        capture = reader.read_true_normals(folder) if normals else reader.read(folder, TRUE_NORMALS)
+        for view in capture.views if normals else ():
+            view.cues["normal"]()  # A damaged map should stop a run before it trains.
+        unit = reader._amended(folder).cameras.unit if isinstance(reader, LayoutReader) else None
+        return cls(
+            capture, Surface.read(mesh) if mesh else None, read_geometry(scan)[0] if scan else None, folder, unit
+        )
+
+    @property
+    def millimetres(self) -> float:
+        """In one of the cameras' units. Undeclared ones are taken for millimetres."""
+        return MILLIMETRES[self.unit] if isinstance(self.unit, str) else self.unit or 1.0
+
+    def with_normals(self) -> "Truth":
+        """Where there are no true normal maps, the true mesh stands in."""
+        if not self.mesh or "normal" in self.capture.cues:
+            return self
+        views = (replace(view, cues={"normal": partial(_normals, self.mesh, view)}) for view in self.capture.views)
+        return replace(self, capture=Capture(tuple(views)))
+
+
+def _normals(mesh: Surface, view: View) -> Float[ndarray, "pixels 3"]:
+    """Toward the camera, since scans are wound either way."""
+    directions = view.camera.directions(*np.nonzero(view.mask)[::-1])
+    normals = mesh.cast(view.camera.centre, directions)[1]
+    return normals * -np.sign(np.einsum("ni,ni->n", normals, directions))[:, None]
