@@ -38,6 +38,13 @@ def _parser() -> ArgumentParser:
     export.add_argument("run", metavar="RUN", help="a checkpoint, or a folder that holds last.ckpt")
     export.add_argument("--out", metavar="FILE", required=True)
     export.add_argument("--resolution", metavar="N", type=int, help="cells along the longest side; default: as trained")
+    export.add_argument("--faces", metavar="N", type=int, help="simplify to at most this many")
+    export.add_argument("--texture", action="store_true", help="UV textures in place of vertex colours; GLB or OBJ")
+    export.add_argument("--texture-size", metavar="N", type=int, help="texels a side; default: to suit the capture")
+    export.add_argument("--data", metavar="DATA", help="the capture's folder, for --cull and --maps")
+    export.add_argument("--cull", metavar="BY", action="append", default=[], help="masks or visibility; repeatable")
+    export.add_argument("--maps", metavar="DIR", help="a new folder for each view's rendered depth and normals")
+    export.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="data.format")
 
     score = verb("eval", "Score a mesh against a capture's ground truth.")
     score.add_argument("mesh", metavar="MESH", help="a mesh; for normal-maps, also a folder of normal maps")

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 MIN_RESOLUTION, MAX_RESOLUTION = 64, 2048
 CHUNK = 1 << 16
+PROJECTION_STEPS = 2
 
 
 class Reconstruction:
@@ -31,6 +32,7 @@ class Reconstruction:
         self.field, self.bounds, self.meshing = field, field.bounds, meshing
         self.device = next(field.parameters()).device
         self.painter = painter.to(self.device) if painter else None
+        self.paints = painter.paints if painter else None
 
     def distance(self, points: ArrayLike | Tensor) -> Float[ndarray, "*n"] | Float[Tensor, "*n"]:
         """Negative inside. It is most exact near the surface; beyond the bounds it grows with the way to them."""
@@ -49,19 +51,40 @@ class Reconstruction:
         return _like(points, np.where(beyond == 0, gradient.reshape(beyond.shape), away))
 
     def mesh(self, resolution: int | None = None) -> trimesh.Trimesh:
-        """Closed, facing outward, and coloured if the run learned colours. `resolution` is in cells along the longest side of the bounds."""
+        """Closed, facing outward, and coloured if the run learned colours.
+
+        `resolution` is in cells along the longest side of the bounds.
+        """
         natural = min(max(2 / (self.meshing.cell * self.bounds.footprint), MIN_RESOLUTION), MAX_RESOLUTION)
         spacing = 2 / (resolution or self.meshing.resolution or natural)
         vertices, faces = keep_solids(*extract(self._unit_distance, self.bounds, spacing))
         if (np.abs(vertices).max(0) > np.array(self.bounds.extents) - spacing / 2).any():
             log.warning("The surface reaches the bounds and is cut off there. No view constrains that part")
         mesh = trimesh.Trimesh(self.bounds.to_world(vertices), faces, process=False)
-        if self.painter and self.painter.paints:
-            with torch.no_grad():
-                chunks = torch.tensor(vertices, dtype=torch.float32, device=self.device).split(CHUNK // 8)
-                colours = torch.cat([self.painter.colours(self.field, chunk) for chunk in chunks])
-            paint(mesh, colours.cpu().numpy(), self.painter.paints)
+        if self.paints:
+            paint(mesh, self._unit_colours(torch.from_numpy(vertices).float(), False)[:, :3], self.paints)
         return mesh
+
+    def colours(self, points: Float[ndarray, "n 3"], project: bool = False) -> Float[ndarray, "n channels"]:
+        """Linear RGB, then GGX's alpha and metalness if the run has them.
+
+        They were learned only on the surface, so `project` moves the points there first.
+        """
+        return self._unit_colours(self._to_box(points)[0], project)
+
+    @torch.no_grad()
+    def _unit_colours(self, points: Float[Tensor, "n 3"], project: bool) -> Float[ndarray, "n channels"]:
+        if not self.painter:
+            raise ReconError("this run learned no colours. Train a method that renders images")
+        parts = []
+        for chunk in points.to(self.device).split(CHUNK // 8):
+            for _ in range(PROJECTION_STEPS * project):
+                distance, gradient = self.field(chunk)[:2]
+                chunk = (chunk - distance[:, None] * torch.nn.functional.normalize(gradient, dim=1)).clamp(-1, 1)
+            parts.append(
+                torch.cat([self.painter.colours(self.field, chunk), self.painter.finish(self.field, chunk)], 1)
+            )
+        return torch.cat(parts).cpu().numpy()
 
     def _unit_distance(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:
         return self.field.distance(points.to(self.device)).cpu()

@@ -1,14 +1,34 @@
 """The verbs that need no training."""
 
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
+import trimesh
 
 from recon import checkpoint, kernels
 from recon.config import Mesh, section
-from recon.meshing.formats import check_suffix, write_mesh
+from recon.data.capture import View
+from recon.data.convert import check_outside
+from recon.data.readers import read_capture, reading_settings
+from recon.errors import ReconError
+from recon.evaluate.frames import check_mesh
+from recon.evaluate.rendering import write_maps
+from recon.evaluate.surface import Surface
+from recon.evaluate.visibility import CULLINGS
+from recon.files import atomic_folder
+from recon.meshing import baking, textured
+from recon.meshing.formats import check_suffix, paint, write_mesh
+from recon.meshing.reduce import decimate, keep_faces
 from recon.reconstruction import Reconstruction
+
+log = logging.getLogger(__name__)
+
+MIN_FACES = 20
 
 
 def load(run: str | PathLike[str], device: str | torch.device | None = None) -> Reconstruction:
@@ -22,10 +42,104 @@ def load(run: str | PathLike[str], device: str | torch.device | None = None) -> 
     return Reconstruction(field, section(Mesh, stored.config, "mesh"), stored.painter())
 
 
-def export(run: str | PathLike[str], out: str | PathLike[str], resolution: int | None = None) -> Path:
-    """Write a run's mesh as PLY, OBJ, STL or GLB. `resolution` is in cells along the longest side."""
-    out = Path(out)
+def export(
+    run: str | PathLike[str],
+    out: str | PathLike[str],
+    resolution: int | None = None,
+    *,
+    faces: int | None = None,
+    texture: bool = False,
+    texture_size: int | None = None,
+    data: str | PathLike[str] | None = None,
+    cull: str | Sequence[str] = (),
+    maps: str | PathLike[str] | None = None,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+) -> Path:
+    """Write a run's mesh as PLY, OBJ, STL or GLB.
+
+    Args:
+        resolution: In cells along the longest side.
+        faces: The most that the mesh may have, after culling.
+        texture: UV textures in place of vertex colours, for GLB or OBJ.
+        texture_size: Texels a side, which implies `texture`. By default it suits the capture's pixels.
+        data: The capture's folder, for `cull` and `maps`.
+        cull: `masks`, `visibility` or both. The log says what each removed.
+        maps: A new folder, for each view's rendered depth, normals and mask.
+        overrides: `data.format`, as a `KEY=VALUE` text or in a mapping.
+    """
+    run, out, maps = Path(run), Path(out), None if maps is None else Path(maps)
+    cull, texture = [cull] if isinstance(cull, str) else cull, texture or texture_size is not None
     check_suffix(out)
     section(Mesh, {"mesh": {"resolution": resolution}}, "mesh")
-    write_mesh(out, load(run).mesh(resolution))
+    _check_options(out, faces, texture, texture_size, cull)
+    if (faces or cull) and out.resolve() == ((run if run.is_dir() else run.parent) / "mesh.ply").resolve():
+        raise ReconError(f"{out} is the run's own mesh, which its scores describe. Give another --out")
+    views = _views(data, reading_settings(overrides, ["format"]).get("format"), cull, out, maps)
+    model = load(run)
+    if texture and not model.paints:
+        raise ReconError(f"{run} learned no colours. Leave out --texture, or train a method that renders images")
+
+    mesh = whole = model.mesh(resolution)
+    if views:
+        try:
+            check_mesh(Surface(mesh.vertices, mesh.faces), views)
+        except ReconError as error:
+            raise ReconError(
+                f"the mesh of {run} does not fit the masks of {data}. Give the run's own capture"
+            ) from error
+    for name in cull:
+        mesh = _cull(mesh, name, views)
+    dense, mesh = mesh, decimate(mesh, faces) if faces else mesh
+    colours = partial(model.colours, project=mesh is not dense)
+    textures = None
+    if texture and model.paints:
+        size = texture_size or baking.natural_size(mesh.area, model.bounds.footprint * model.bounds.scale)
+        textures = baking.bake(mesh, colours, model.paints, size)
+    elif mesh is not whole and model.paints:
+        paint(mesh, colours(mesh.vertices)[:, :3], model.paints)
+    if maps:
+        with atomic_folder(maps) as folder:
+            write_maps(folder, Surface(mesh.vertices, mesh.faces), views)
+        log.info("Wrote %s: depth, normals and masks of %d views", maps, len(views))
+    if textures:
+        textured.write_textured(out, mesh, textures)
+    else:
+        write_mesh(out, mesh)
     return out
+
+
+def _check_options(out: Path, faces: int | None, texture: bool, size: int | None, cull: Sequence[str]) -> None:
+    if faces is not None and not (isinstance(faces, int) and faces >= MIN_FACES):
+        raise ReconError(f"--faces must be a whole number of at least {MIN_FACES}, not {faces}")
+    if size is not None and not (isinstance(size, int) and baking.MIN_SIZE <= size <= baking.MAX_SIZE):
+        raise ReconError(
+            f"--texture-size must be a whole number from {baking.MIN_SIZE} to {baking.MAX_SIZE}, not {size}"
+        )
+    if texture and out.suffix.lower() not in textured.SUFFIXES:
+        raise ReconError(f"{out}: that format holds no texture. End the name with {' or '.join(textured.SUFFIXES)}")
+    if unknown := [name for name in cull if name not in CULLINGS]:
+        raise ReconError(f"--cull: unknown choice '{unknown[0]}'. Use {' or '.join(CULLINGS)}")
+
+
+def _views(
+    data: str | PathLike[str] | None, format: str | None, cull: Sequence[str], out: Path, maps: Path | None
+) -> Sequence[View]:
+    if data is None:
+        if cull or maps or format:
+            raise ReconError("--cull, --maps and data.format need the capture. Give its folder with --data")
+        return ()
+    if not (cull or maps):
+        raise ReconError("--data serves only --cull and --maps. Add one, or leave it out")
+    for path in filter(None, (out, maps)):
+        check_outside(path, Path(data))
+    if maps and maps.exists() and (not maps.is_dir() or any(maps.iterdir())):
+        raise ReconError(f"{maps} already exists and is not empty. Remove it, or give another --maps")
+    return read_capture(Path(data), format).views
+
+
+def _cull(mesh: trimesh.Trimesh, name: str, views: Sequence[View]) -> trimesh.Trimesh:
+    """A face stays if any of its corners does."""
+    keep = CULLINGS[name](Surface(mesh.vertices, mesh.faces), views, mesh.vertices)[mesh.faces].any(1)
+    share = mesh.area_faces[~keep].sum() / mesh.area
+    log.info("Culling by %s removed %d of %d faces, %.2f%% of the area", name, (~keep).sum(), len(keep), 100 * share)
+    return keep_faces(mesh, keep)

@@ -15,6 +15,7 @@ from recon.evaluate.surface import Surface
 MAX_RAYS = 1 << 25
 # A hit this near to a point, in the mesh's radii, is the point itself.
 SAME_POINT = 1e-4
+CULLING_PIXELS = 2
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,12 @@ def visible(mesh: Surface, views: Sequence[View], points: Float[ndarray, "n 3"])
         hits = mesh.cast(view.camera.centre, ways / lengths[:, None])[0]
         seen[pending] = ~(np.linalg.norm(hits - view.camera.centre, axis=1) < lengths - SAME_POINT * mesh.radius)
     return seen
+
+
+def _within_masks(mesh: Surface, views: Sequence[View], points: Float[ndarray, "n 3"]) -> Bool[ndarray, "n"]:
+    """Real masks have false holes, and neighbouring views share them, so it takes a majority."""
+    return outside_masks(views, points, CULLING_PIXELS) <= len(views) // 2
+
+
+CULLINGS = {"masks": _within_masks, "visibility": visible}
+"""Which of a mesh's points `recon export --cull` keeps."""

@@ -1,7 +1,9 @@
 """Mesh files."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -37,17 +39,16 @@ def _describe(mesh: trimesh.Trimesh) -> str:
 def write_mesh(path: Path, mesh: trimesh.Trimesh) -> None:
     """Keeps the mesh's precision however small it is, or however far from the origin."""
     check_suffix(path)
-    size, suffix = mesh.extents.max(), path.suffix.lower()
-    single_suffices = np.abs(mesh.bounds).max() < 16 * size
+    suffix = path.suffix.lower()
     if suffix == ".obj":
-        digits = max(9 - int(np.floor(np.log10(size))), 0)
+        digits = decimals(mesh)
         text = trimesh.exchange.obj.export_obj(mesh, include_normals=False, digits=digits, header=_describe(mesh))
         content = text.encode()
     elif suffix == ".ply":
-        content = _ply(mesh, single_suffices)
+        content = _ply(mesh, _single_suffices(mesh))
     elif suffix == ".glb":
-        content = _glb(mesh, np.zeros(3) if single_suffices else mesh.bounds.mean(0))
-    elif single_suffices:
+        content = glb(mesh)
+    elif _single_suffices(mesh):
         content = mesh.export(file_type="stl")
     else:
         raise ReconError(f"{path}: STL's single precision is too coarse this far from the origin. Use PLY, OBJ or GLB")
@@ -55,19 +56,38 @@ def write_mesh(path: Path, mesh: trimesh.Trimesh) -> None:
     log.info("Wrote %s: %d faces; %s", path, len(mesh.faces), "no colours" if suffix == ".stl" else _describe(mesh))
 
 
+def decimals(mesh: trimesh.Trimesh) -> int:
+    return max(9 - int(np.floor(np.log10(mesh.extents.max()))), 0)
+
+
+def _single_suffices(mesh: trimesh.Trimesh) -> bool:
+    return bool(np.abs(mesh.bounds).max() < 16 * mesh.extents.max())
+
+
 def _colours(mesh: trimesh.Trimesh) -> ndarray | None:
     return mesh.visual.vertex_colors[:, :3] if mesh.visual and mesh.visual.kind == "vertex" else None
 
 
-def _glb(mesh: trimesh.Trimesh, origin: Float[ndarray, "3"]) -> bytes:
-    """glTF's vertex colours are linear."""
+def glb(
+    mesh: trimesh.Trimesh,
+    normals: Float[ndarray, "vertices 3"] | None = None,
+    amend: Callable[[dict[str, Any]], None] | None = None,
+) -> bytes:
+    """`amend` may change the file's JSON."""
+    origin = np.zeros(3) if _single_suffices(mesh) else mesh.bounds.mean(0)
     coded, scene = _colours(mesh), trimesh.Scene()
-    colours = None if coded is None else np.round(255 * (coded / 255) ** GAMMA).astype(np.uint8)
     moved = trimesh.Trimesh(
-        mesh.vertices - origin, mesh.faces, vertex_colors=colours, metadata=mesh.metadata, process=False
+        mesh.vertices - origin,
+        mesh.faces,
+        vertex_normals=normals,
+        # glTF's vertex colours are linear.
+        vertex_colors=None if coded is None else np.round(255 * (coded / 255) ** GAMMA).astype(np.uint8),
+        visual=mesh.visual if coded is None else None,
+        metadata=mesh.metadata,
+        process=False,
     )
     scene.add_geometry(moved, transform=trimesh.transformations.translation_matrix(origin))
-    return scene.export(file_type="glb")
+    return scene.export(file_type="glb", include_normals=normals is not None, tree_postprocessor=amend)
 
 
 def _ply(mesh: trimesh.Trimesh, single: bool) -> bytes:

@@ -30,3 +30,7 @@ class Component(nn.Module):
     def colours(self, field: Field, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
         """Linear RGB for a mesh's vertices."""
         raise NotImplementedError(f"{type(self).__name__} has no colours")
+
+    def finish(self, field: Field, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 2"] | Float[Tensor, "n 0"]:
+        """GGX's alpha and metalness for a mesh's textures, if it has them."""
+        return points[:, :0]

@@ -63,6 +63,15 @@ class Material(Component):
 
     def colours(self, field: Field, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
         """The base colour: a metal's is specular, so what that has beyond a dielectric's is added."""
+        albedo, metal, _ = self._layers(field, points)
+        return albedo + metal
+
+    def finish(self, field: Field, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 2"]:
+        """Metalness is the specular share of the base colour."""
+        albedo, metal, alpha = self._layers(field, points)
+        return torch.cat([alpha, (metal.sum(1) / (albedo + metal).sum(1))[:, None]], 1)
+
+    def _layers(self, field: Field, points: Float[Tensor, "n 3"]) -> tuple[Tensor, Tensor, Tensor]:
         self.backend = field.backend
         reflectance = self(points)
-        return reflectance.albedo + (reflectance.specular - START["specular"]).relu()
+        return reflectance.albedo, (reflectance.specular - START["specular"]).relu(), reflectance.roughness
