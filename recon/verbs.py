@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import trimesh
 
@@ -139,7 +140,8 @@ def _views(
 
 def _cull(mesh: trimesh.Trimesh, name: str, views: Sequence[View]) -> trimesh.Trimesh:
     """A face stays if any of its corners does."""
-    keep = CULLINGS[name](Surface(mesh.vertices, mesh.faces), views, mesh.vertices)[mesh.faces].any(1)
+    stays = CULLINGS[name](Surface(mesh.vertices, mesh.faces), views, mesh.vertices)
+    keep = np.logical_or.reduce(stays[mesh.faces], 1)
     share = mesh.area_faces[~keep].sum() / mesh.area
     log.info("Culling by %s removed %d of %d faces, %.2f%% of the area", name, (~keep).sum(), len(keep), 100 * share)
     return keep_faces(mesh, keep)

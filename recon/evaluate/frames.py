@@ -64,13 +64,13 @@ def check_normals(views: Sequence[View], name: str) -> None:
     for view in views[:: -(-len(views) // NORMAL_VIEWS)]:
         normals, pixels = np.nan_to_num(view.cues["normal"]()), np.nonzero(view.mask)
         away.append(np.einsum("ni,ni->n", normals, view.camera.directions(*pixels[::-1])) > 0.1)
-        down, right = (-slope[pixels] for slope in np.gradient(view.mask.astype(np.float32)))
-        outline = np.c_[right, down]
+        outline = -np.array(np.gradient(view.mask.astype(np.float32), axis=(1, 0)))[:, view.mask].T
         outward.append((outline * (normals @ view.camera.rotation[:2].T)).sum(0) / abs(outline).sum(0).clip(min=1))
     if np.concatenate(away).mean() > 0.2 or np.mean(outward, 0).min() < -0.1:
         raise ReconError(
             f"{name} face away from the camera or into the outline, so their axes are not the expected ones. Store x "
-            "right, y up and z toward the viewer as red, green and blue, or declare their frame in capture.yaml"
+            "right, y up and z toward the viewer as red, green and blue, or declare their frame in capture.yaml. "
+            "If they are right, use recon eval --skip-checks"
         )
 
 

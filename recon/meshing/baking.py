@@ -60,7 +60,7 @@ def bake(mesh: trimesh.Trimesh, paint: Paint, kind: str, size: int) -> Textures:
     # Every other texel copies the nearest painted one, so that filtering finds no background at a seam.
     unpainted = (~painted).view(np.uint8).reshape(size, size)
     nearest = cv2.distanceTransformWithLabels(unpainted, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
-    padded = image[painted][nearest - 1]
+    padded = image[painted][nearest.astype(np.int32) - 1]
     return Textures(atlas, kind, padded[..., :3], padded[..., 3:] if padded.shape[2] > 3 else None)
 
 

@@ -65,7 +65,8 @@ def _single_suffices(mesh: trimesh.Trimesh) -> bool:
 
 
 def _colours(mesh: trimesh.Trimesh) -> ndarray | None:
-    return mesh.visual.vertex_colors[:, :3] if mesh.visual and mesh.visual.kind == "vertex" else None
+    visual: Any = mesh.visual
+    return visual.vertex_colors[:, :3] if visual.kind == "vertex" else None
 
 
 def glb(
