@@ -17,6 +17,7 @@ from recon.models.renderer import Rendering
 from recon.models.texture import Texture
 
 EYES = 32
+SPREAD, STEREO, NORMAL = 4.0, 1.0, 1.0
 
 
 class Hits(NamedTuple):
@@ -31,7 +32,12 @@ class Hits(NamedTuple):
     @classmethod
     def of(cls, rendering: Rendering) -> "Hits":
         directions, rotation = (each.movedim(0, -1) for each in (rendering.batch.directions, rendering.batch.rotation))
-        return cls(rendering.surface, rendering.unit_normal, directions.contiguous(), rotation.contiguous())
+        with torch.no_grad():
+            spread = rendering.composite((rendering.depths - rendering.depth[:, None]).square()[..., None])
+            trust = 1 / (1 + spread / (SPREAD * rendering.blur) ** 2)
+        points = rendering.surface.detach()
+        normal = rendering.unit_normal
+        return cls(points + trust * STEREO * (rendering.surface - points), normal.detach() + trust.T * NORMAL * (normal - normal.detach()), directions.contiguous(), rotation.contiguous())
 
 
 class Radiance(NamedTuple):

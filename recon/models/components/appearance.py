@@ -19,7 +19,7 @@ from recon.models.texture import Texture, texture_levels
 from recon.options import Positive
 
 LEVELS, GLOSS_LEVELS, WIDTH = 8, 3, 32
-GRID_RATE, OVERALL_RATE, SKY_RATE, LIGHT_RATE = 4.0, 8.0, 4.0, 2.0
+GRID_RATE, OVERALL_RATE, SKY_RATE, LIGHT_RATE = 3.0, 8.0, 4.0, 2.0
 SKY = (5, 6, 1.8)
 FIRST, ALL_AT = 3, 0.5
 SKY_FIRST, SKY_AT = 3, 0.3
