@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from recon.data.convert import convert
     from recon.evaluate.metrics import eval
     from recon.presets import methods
+    from recon.report.verb import report
+    from recon.sweeps.verb import sweep
     from recon.training.checkup import check
     from recon.training.demonstration import demo
     from recon.training.normal_maps import normals
@@ -26,6 +28,8 @@ __all__ = [
     "load",
     "methods",
     "normals",
+    "report",
+    "sweep",
     "train",
 ]
 
@@ -39,6 +43,8 @@ _HOMES = {
     "load": "verbs",
     "methods": "presets",
     "normals": "training.normal_maps",
+    "report": "report.verb",
+    "sweep": "sweeps.verb",
     "train": "training.run",
 }
 

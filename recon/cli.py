@@ -66,6 +66,25 @@ def _parser() -> ArgumentParser:
     normals.add_argument("--distance", metavar="Z", type=float, help="the object's rough depth, for one near-lit view")
     normals.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="for the coarse reconstruction")
 
+    sweep = verb("sweep", "Do every run that a file lists, and write the report.")
+    sweep.add_argument("file", metavar="FILE")
+    sweep.add_argument("--out", metavar="DIR", required=True, help="runs that are finished there are skipped")
+    sweep.add_argument("--data", metavar="DIR", help="the folder that holds the captures")
+    sweep.add_argument("--object", metavar="NAME", dest="objects", action="append", default=[], help="repeatable")
+    sweep.add_argument("--workers", metavar="N", type=int, help="runs at once; default: one for each GPU, or one")
+    sweep.add_argument("--slurm", action="store_true", help="submit the runs to Slurm, and wait for them")
+    sweep.add_argument("--dry-run", action="store_true", help="only check the runs and list them")
+    sweep.add_argument("--no-report", dest="report", action="store_false")
+    sweep.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="for every run")
+
+    report = verb("report", "Write the tables and the offline page of a run or a sweep.")
+    report.add_argument("folder", metavar="DIR")
+    report.add_argument("--out", metavar="DIR", help="default: DIR/report")
+    report.add_argument("--data", metavar="DIR", help="the run's capture, or the folder of the sweep's, if it moved")
+    report.add_argument("--cut", metavar="MM", type=float, default=1.0, help="the top of the colour bar; default: 1")
+    report.add_argument("--angle-cut", metavar="DEGREES", type=float, default=20.0, help="default: 20")
+    report.add_argument("--view", metavar="N", type=int, help="the view to picture; default: the first")
+
     verb("methods", "List the presets.")
     return parser
 

@@ -1,7 +1,7 @@
 """Choosing a run's config, and checking it against the capture before any work is done."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import reduce
 from pathlib import Path
@@ -20,13 +20,20 @@ from recon.prepare.depth import with_depth
 log = logging.getLogger(__name__)
 
 
-def plan(folder: Path, method: str | None, layers: Sequence[Tree], *, trusted: bool = True) -> tuple[Config, Capture]:
+def plan(
+    folder: Path,
+    method: str | None,
+    layers: Sequence[Tree],
+    *,
+    trusted: bool = True,
+    read: Callable[[Path, str | None, str], Capture] = read_capture,
+) -> tuple[Config, Capture]:
     """The config from a preset and the user's layers, and the views to train on."""
     user: Tree = reduce(merge, layers, Tree())
     if not trusted:
         resolve(user, trusted=False)
     data = section(Data, user, "data")
-    capture = with_depth(read_capture(folder, data.format, data.normals).select(data.views, data.held_out))
+    capture = with_depth(read(folder, data.format, data.normals).select(data.views, data.held_out))
 
     if is_resolved(user):
         if method not in (None, user.get("method")):

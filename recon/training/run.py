@@ -28,6 +28,7 @@ from recon.models.start import fit_shape, sphere
 from recon.prepare.carving import carve
 from recon.reconstruction import Reconstruction
 from recon.system import System
+from recon.training.cost import write_cost
 from recon.training.fit import check_logger, fit
 from recon.training.folder import CONFIG, MESH, METRICS, PICTURES, check_unchanged, clear, earlier_run, read_init
 from recon.training.pictures import write_pictures
@@ -106,6 +107,7 @@ def train(
     scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, capture, out) if truth else None
     watch.lap("scoring")
     log.info("Seconds: %s", watch)
+    write_cost(out, data, watch.seconds, device, resumed=bool(stored))
     return Result(out, out / MESH, scores, watch.seconds)
 
 

@@ -1,0 +1,1 @@
+"""Tables and an offline page, for a run or a sweep."""

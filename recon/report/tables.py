@@ -1,0 +1,165 @@
+"""Objects by methods, for each score and view count. No mean ever leaves out a run without saying so."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from recon.report.results import Result
+
+FIRST, COSTS = ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score"), ("seconds", "memory_gb", "gpu_memory_gb")
+HIGHER_IS_BETTER = ("f_score", "precision", "recall", "mask_hit", "psnr")
+UNRANKED = ("shape_complexity",)
+DISTANCES = ("chamfer", "accuracy", "completeness", "scan_error")
+ABSENT = "n/a"
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float | None = None
+    spread: float | None = None
+    """The standard deviation between seeds."""
+    text: str = ""
+    """Why there is no value, or a remark on it."""
+    mark: str = ""
+    """best or second; for a change, better or worse."""
+    seeds: tuple[float, ...] = ()
+
+
+Row = dict[str, Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: str
+    """score or change."""
+    metric: str
+    views: int | None
+    title: str
+    note: str
+    objects: dict[str, Row]
+    summaries: dict[str, Row]
+    winners: dict[str, str]
+    """By object."""
+
+    @property
+    def methods(self) -> list[str]:
+        return list(next(iter(self.objects.values())))
+
+
+def tabulate(results: Sequence[Result]) -> list[Table]:
+    names = dict.fromkeys(name for result in results for name in result.values) or {"seconds": None}
+    metrics = sorted(names, key=lambda name: FIRST.index(name) if name in FIRST else len(FIRST) + (name in COSTS))
+    tables: list[Table] = []
+    for views in dict.fromkeys(result.run.views for result in results):
+        chosen = [result for result in results if result.run.views == views]
+        tables += [table for metric in metrics for table in _tables(chosen, metric, views)]
+    return tables
+
+
+def _tables(results: Sequence[Result], metric: str, views: int | None) -> Iterator[Table]:
+    groups: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        groups[result.run.object][result.run.method].append(result)
+    # Only a finished run shows that a score does not apply, as to an object without truth.
+    scored = [result.run for result in results if metric in result.values]
+    finished = [result.run for result in results if result.state == "done"]
+    unscored = sorted({run.object for run in finished if not run.mesh} - {run.object for run in scored})
+    rows = {
+        name: {method: _cell(runs, metric) for method, runs in row.items()}
+        for name, row in groups.items()
+        if name not in unscored
+    }
+    if not rows:
+        return
+    sign = 0 if metric in UNRANKED else -1 if metric.removeprefix("holdout.").startswith(HIGHER_IS_BETTER) else 1
+    title = f"{metric}{_unit(metric, results)}{f', {views} views' if views else ''}"
+    notes = [f"{'Lower' if sign > 0 else 'Higher'} is better. Bold is best, and underlined second best."] * abs(sign)
+    if any(cell.spread is not None for row in rows.values() for cell in row.values()):
+        notes.append("± is the standard deviation between seeds.")
+    if unscored:
+        notes.append(f"Objects without this score: {', '.join(unscored)}.")
+    if informed := dict.fromkeys(result.run.method for result in results if result.trained_on_truth):
+        notes.append(f"Trained on the true normals: {', '.join(informed)}.")
+    summaries = _summaries(rows)
+    ranked, totals = ({name: _ranked(row, sign) for name, row in each.items()} for each in (rows, summaries))
+    winners = {name: ", ".join(key for key in row if row[key].mark == "best") for name, row in ranked.items()}
+    yield Table("score", metric, views, title, " ".join(notes), ranked, totals, winners if any(winners.values()) else {})
+
+    baselines = {result.run.method: result.run.baseline for result in results if result.run.baseline}
+    if baselines and sign:
+        changes, total_changes = (
+            {name: {key: _change(row[key], row[base], sign) for key, base in baselines.items()} for name, row in each.items()}
+            for each in (rows, summaries)
+        )
+        note = (
+            f"Against {', '.join(dict.fromkeys(baselines.values()))}. ± is the noise between seeds: the pooled standard "
+            "deviation of a variant and its baseline. Bold changes are over twice that. One seed gives no noise."
+        )
+        yield Table("change", metric, views, f"Change in {title}", note, changes, total_changes, {})
+
+
+def _unit(metric: str, results: Sequence[Result]) -> str:
+    if metric.removeprefix("holdout.").startswith(DISTANCES):
+        units = sorted({result.units for result in results if result.units and result.run.protocol != "default"})
+        return f" ({' or '.join(units) or 'capture units'})"
+    return " (degrees)" if "normal_error" in metric else " (dB)" if "psnr" in metric else ""
+
+
+def _cell(runs: Sequence[Result], metric: str) -> Cell:
+    for state in ("failed", "pending"):
+        if count := sum(run.state == state for run in runs):
+            return Cell(text=state if count == len(runs) else f"{state} ({count} of {len(runs)})")
+    if any(metric not in run.values for run in runs):
+        return Cell(text=ABSENT)
+    seeds = tuple(run.values[metric] for run in runs)
+    if not all(map(math.isfinite, seeds)):
+        return Cell(text="failed (not finite)")
+    return Cell(statistics.fmean(seeds), _spread(seeds), seeds=seeds)
+
+
+def _spread(seeds: Sequence[float]) -> float | None:
+    return statistics.stdev(seeds) if len(seeds) > 1 else None
+
+
+def _summaries(rows: dict[str, Row]) -> dict[str, Row]:
+    def over(chosen: Sequence[Row], average: Callable[[Sequence[float]], float]) -> Row:
+        return {method: _average([row[method] for row in chosen], average) for method in chosen[0]}
+
+    every = list(rows.values())
+    summaries = {"Mean": over(every, statistics.fmean), "Median": over(every, statistics.median)}
+    contenders = [method for method in every[0] if any(row[method].seeds for row in every)]
+    shared = [row for row in every if all(row[method].seeds for method in contenders)]
+    if 0 < len(shared) < len(every):
+        summaries[f"Mean of the {len(shared)} complete"] = over(shared, statistics.fmean)
+    return summaries if len(every) > 1 else {}
+
+
+def _average(cells: Sequence[Cell], average: Callable[[Sequence[float]], float]) -> Cell:
+    for state in ("failed", "pending", ABSENT):
+        if count := sum(cell.text.startswith(state) for cell in cells):
+            return Cell(text=state if count == len(cells) else f"{state} ({count} of {len(cells)})")
+    by_seed = [average(values) for values in zip(*(cell.seeds for cell in cells), strict=True)]
+    return Cell(average([statistics.fmean(cell.seeds) for cell in cells]), _spread(by_seed))
+
+
+def _ranked(row: Row, sign: int) -> Row:
+    values = [sign * cell.value for cell in row.values() if cell.value is not None]
+    if len(set(values)) < 2:
+        return row
+    marks = dict(zip(sorted(set(values)), ("best", "second"), strict=False))
+    return {
+        method: cell if cell.value is None else replace(cell, mark=marks.get(sign * cell.value, ""))
+        for method, cell in row.items()
+    }
+
+
+def _change(variant: Cell, baseline: Cell, sign: int) -> Cell:
+    if variant.value is None or baseline.value is None:
+        return Cell(text=variant.text or f"{baseline.text}: baseline")
+    change = variant.value - baseline.value
+    spreads = [cell.spread**2 for cell in (variant, baseline) if cell.spread is not None]
+    noise = math.sqrt(statistics.fmean(spreads)) if spreads else None
+    mark = "" if noise is None or abs(change) <= 2 * noise else "worse" if sign * change > 0 else "better"
+    return Cell(change, noise, f"({change / abs(baseline.value):+.0%})" if baseline.value else "", mark)

@@ -1,0 +1,85 @@
+"""Resolving and checking every run of a sweep, before any starts."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+from recon import records
+from recon.config import Config
+from recon.data.readers import find_reader, read_capture
+from recon.errors import ReconError
+from recon.evaluate.protocols import find_protocol
+from recon.records import Run
+from recon.sweeps.contents import Contents, calibration
+from recon.sweeps.file import Column, Sweep
+from recon.training.folder import read_init
+from recon.training.plan import plan
+
+MAX_RUNS, FAULTS_SHOWN = 10_000, 8
+
+Plan = dict[Run, Config | None]
+"""Another tool's mesh has no config."""
+
+
+def plan_runs(sweep: Sweep, objects: dict[str, Path], columns: list[Column], home: Path, contents: Contents) -> Plan:
+    """Paths to meshes start from `home`."""
+    count = len(objects) * max(len(sweep.views), 1) * sum(1 if each.meshes else len(sweep.seeds) for each in columns)
+    if count > MAX_RUNS:
+        raise ReconError(f"it has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it")
+    find_protocol(sweep.protocol)
+    planned: Plan = {}
+    faults: dict[str, str] = {}
+    for name, folder in objects.items():
+        planner = _Planner(sweep, name, folder, home, contents)
+        for column, views in product(columns, sweep.views or [None]):
+            try:
+                planned.update(planner.runs(column, views))
+            except ReconError as error:
+                faults.setdefault(str(error), f"{name}, {column.name}: {error}")
+        if len(faults) >= FAULTS_SHOWN:
+            break
+    for column in columns:
+        meshes = [(contents.out / run.mesh).resolve() for run in planned if run.mesh and run.method == column.name]
+        # A tool may fail on some objects. Finding none is a wrong path.
+        if meshes and not any(mesh.is_file() for mesh in meshes):
+            faults[column.name] = f"{column.name}: no mesh exists, such as {meshes[0]}. Correct its meshes"
+    if faults:
+        raise ReconError("\n  ".join(["no run was started, because of these:", *list(faults.values())[:FAULTS_SHOWN]]))
+    return planned
+
+
+class _Planner:
+    """For one object, whose files are read once for all its runs."""
+
+    def __init__(self, sweep: Sweep, name: str, folder: Path, home: Path, contents: Contents) -> None:
+        self.sweep, self.name, self.folder, self.home, self.out = sweep, name, folder, home, contents.out
+        self.read, self.digest = cache(read_capture), cache(contents.of)
+        self.has_truth = cache(lambda format: any(find_reader(folder, format).truth(folder)))
+
+    def runs(self, column: Column, views: int | None) -> Iterator[tuple[Run, Config | None]]:
+        data, protocol = records.relative(self.folder, self.out), self.sweep.protocol
+        run = Run(self.name, column.name, views, baseline=column.baseline, data=data, protocol=protocol)
+        if column.meshes:
+            fields = {"object": self.name, "views": str(views or ""), "capture": str(self.folder)}
+            mesh = self.home / re.sub(r"\{(object|views|capture)\}", lambda match: fields[match[1]], column.meshes)
+            format = column.data_format
+            run = replace(run, mesh=records.relative(mesh, self.out))
+            yield self._identified(run, format, [mesh], [calibration(self.read(self.folder, format, "normal"), False)]), None
+            return
+        for seed in self.sweep.seeds:
+            axes = {"seed": seed} | ({} if views is None else {"data": {"views": views}})
+            config, capture = plan(self.folder, column.preset, [*column.layers, axes], read=self.read)
+            lit = any("olat" in part.cls.cues for part in config.active_losses.values())
+            inputs = [self.folder / config.data.normals]
+            if init := config.general.init:
+                inputs.append(read_init(Path(init), config, self.out).path)
+            facts = [config.to_tree(), calibration(capture, lit)]
+            yield self._identified(replace(run, seed=seed), config.data.format, inputs, facts), config
+
+    def _identified(self, run: Run, format: str | None, inputs: Sequence[Path], facts: list[object]) -> Run:
+        declared = [Path(format).expanduser()] if format else []
+        files = [self.digest(path) for path in (self.folder, *inputs, *declared)]
+        return replace(run, data_format=format, has_truth=self.has_truth(format), fingerprint=records.digest(facts + files))

@@ -1,0 +1,100 @@
+"""The `sweep` verb."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from recon import presets, records
+from recon.errors import ReconError
+from recon.records import Run
+from recon.report.verb import report as write_report
+from recon.sweeps.contents import Contents
+from recon.sweeps.file import expand_methods, find_objects, read_sweep
+from recon.sweeps.folder import check_folder, is_done, locked, prepare
+from recon.sweeps.local import run_locally, share_machine
+from recon.sweeps.planning import plan_runs
+from recon.sweeps.slurm import Cluster
+
+log = logging.getLogger(__name__)
+
+
+def sweep(
+    file: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    data: str | PathLike[str] | None = None,
+    objects: Sequence[str] = (),
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    workers: int | None = None,
+    slurm: bool = False,
+    dry_run: bool = False,
+    report: bool = True,
+) -> list[Run]:
+    """Do the runs of a sweep file that `out` lacks, and write the report. Raises at the end if any run failed.
+
+    Args:
+        data: The folder that holds the captures, in place of the file's.
+        objects: Folders or patterns within it, in place of the file's.
+        overrides: For every run, laid over the file's own.
+        workers: Runs at once on this machine. By default one for each GPU, or else one.
+        slurm: Submit the runs to Slurm, and wait for them.
+        dry_run: Only check the runs and list them.
+    """
+    file, out = Path(file), Path(out)
+    check_folder(out)
+    tree, contents = presets.read_yaml(file), Contents(out)
+    try:
+        settings = read_sweep(tree)
+        root = Path(data) if data else file.parent / Path(settings.data).expanduser() if settings.data else None
+        captures, columns = find_objects(root, objects or settings.objects, out), expand_methods(settings, overrides)
+        planned = plan_runs(settings, captures, columns, file.parent, contents)
+    except ReconError as error:
+        raise ReconError(f"{file}: {error}") from error
+    if dry_run:
+        for run in planned:
+            log.info("%s: %s", run, "done" if is_done(run, out) else "to do")
+        return list(planned)
+    if slurm and workers:
+        raise ReconError("--workers is for this machine. On Slurm, set slurm.array_parallelism in the file")
+    cluster = Cluster(out, settings.slurm or {}) if slurm else None
+    wanted = {config.trainer.accelerator for config in planned.values() if config}
+    gpus = 0 if cluster or wanted <= {"cpu"} else torch.cuda.device_count()
+    if not cluster and not gpus and wanted & {"gpu", "cuda"}:
+        raise ReconError("trainer.accelerator asks for a GPU, but torch finds none. Set it to auto, or give --slurm")
+    shares = share_machine(workers, torch.get_num_threads(), gpus)
+
+    with locked(out) as lock:
+        if cluster:
+            cluster.clear()
+        contents.save()
+        waiting = prepare(planned, out, file.stem)
+        log.info("%d runs: %d are done already, and %d to do", len(planned), len(planned) - len(waiting), len(waiting))
+        with closing(cluster.run(waiting, [lock]) if cluster else run_locally(waiting, out, shares, [lock])) as ended:
+            failed = _follow(ended, len(waiting), out)
+        if report:
+            write_report(out)
+    if failed:
+        raise ReconError(
+            f"{len(failed)} of {len(planned)} runs failed. See {failed[0].folder(out) / records.LOG} for the first. "
+            "The same command tries them again"
+        )
+    return list(planned)
+
+
+def _follow(ended: Iterable[Run], total: int, out: Path) -> list[Run]:
+    """Logs progress, and returns the runs that failed."""
+    started, failed = time.monotonic(), []
+    for number, run in enumerate(ended, 1):
+        status = run.status(out)
+        left = timedelta(seconds=round((time.monotonic() - started) * (total - number) / number))
+        outcome = f"FAILED: {status['error']}" if status["state"] == "failed" else "done"
+        log.info("[%d/%d, %s left] %s: %s", number, total, left, run, outcome)
+        failed += [run] * (status["state"] == "failed")
+    return failed
