@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-browser test-slurm lint
 
 setup: .venv/installed
 
@@ -15,6 +15,13 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest
+
+test-browser: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[browser-tests]'
+	$(BIN)/pytest -m browser tests/reports
+
+test-slurm: setup
+	tests/sweeps/with-slurm $(BIN)/pytest -m slurm tests/sweeps
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from recon.data.convert import convert
     from recon.evaluate.metrics import eval
     from recon.presets import methods
-    from recon.report.verb import report
+    from recon.reports.verb import report
     from recon.sweeps.verb import sweep
     from recon.training.checkup import check
     from recon.training.demonstration import demo
@@ -43,7 +43,7 @@ _HOMES = {
     "load": "verbs",
     "methods": "presets",
     "normals": "training.normal_maps",
-    "report": "report.verb",
+    "report": "reports.verb",
     "sweep": "sweeps.verb",
     "train": "training.run",
 }

@@ -23,7 +23,8 @@ Environment = dict[str, str]
 
 def share_machine(workers: int | None, threads: int, gpus: int) -> list[Environment]:
     """The variables that give each worker its share."""
-    if workers is not None and not 1 <= workers <= (most := gpus or os.cpu_count() or 1):
+    most = gpus or os.cpu_count() or 1
+    if workers is not None and not 1 <= workers <= most:
         raise ReconError(f"--workers must be from 1 to {most}, the number of {'GPUs' if gpus else 'CPUs'} here")
     workers = workers or gpus or 1
     share = dict.fromkeys(THREAD_VARIABLES, str(max(threads // workers, 1)))

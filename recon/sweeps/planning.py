@@ -11,7 +11,7 @@ from recon import records
 from recon.config import Config
 from recon.data.readers import find_reader, read_capture
 from recon.errors import ReconError
-from recon.evaluate.protocols import find_protocol
+from recon.evaluate.protocols import PROTOCOLS
 from recon.records import Run
 from recon.sweeps.contents import Contents, calibration
 from recon.sweeps.file import Column, Sweep
@@ -19,6 +19,7 @@ from recon.training.folder import read_init
 from recon.training.plan import plan
 
 MAX_RUNS, FAULTS_SHOWN = 10_000, 8
+WITH_TRUE_NORMALS_ALONE = ("evalmvx", "normal-maps")
 
 Plan = dict[Run, Config | None]
 """Another tool's mesh has no config."""
@@ -29,7 +30,8 @@ def plan_runs(sweep: Sweep, objects: dict[str, Path], columns: list[Column], hom
     count = len(objects) * max(len(sweep.views), 1) * sum(1 if each.meshes else len(sweep.seeds) for each in columns)
     if count > MAX_RUNS:
         raise ReconError(f"it has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it")
-    find_protocol(sweep.protocol)
+    if sweep.protocol not in PROTOCOLS:
+        raise ReconError(f"protocol must be one of {', '.join(PROTOCOLS)}, not '{sweep.protocol}'")
     planned: Plan = {}
     faults: dict[str, str] = {}
     for name, folder in objects.items():
@@ -56,8 +58,14 @@ class _Planner:
 
     def __init__(self, sweep: Sweep, name: str, folder: Path, home: Path, contents: Contents) -> None:
         self.sweep, self.name, self.folder, self.home, self.out = sweep, name, folder, home, contents.out
-        self.read, self.digest = cache(read_capture), cache(contents.of)
-        self.has_truth = cache(lambda format: any(find_reader(folder, format).truth(folder)))
+        self.read, self.digest, self.has_truth = cache(read_capture), cache(contents.of), cache(self._has_truth)
+
+    def _has_truth(self, format: str | None) -> bool:
+        truth, protocol = find_reader(self.folder, format).truth(self.folder), self.sweep.protocol
+        enough = protocol == "default" or truth.mesh or (truth.normals and protocol in WITH_TRUE_NORMALS_ALONE)
+        if any(truth) and not enough:
+            raise ReconError(f"the protocol {protocol} needs a true mesh. Add {self.folder / 'mesh_gt.ply'}")
+        return any(truth)
 
     def runs(self, column: Column, views: int | None) -> Iterator[tuple[Run, Config | None]]:
         data, protocol = records.relative(self.folder, self.out), self.sweep.protocol
@@ -67,12 +75,19 @@ class _Planner:
             mesh = self.home / re.sub(r"\{(object|views|capture)\}", lambda match: fields[match[1]], column.meshes)
             format = column.data_format
             run = replace(run, mesh=records.relative(mesh, self.out))
-            yield self._identified(run, format, [mesh], [calibration(self.read(self.folder, format, "normal"), False)]), None
+            yield (
+                self._identified(run, format, [mesh], [calibration(self.read(self.folder, format, "normal"), False)]),
+                None,
+            )
             return
         for seed in self.sweep.seeds:
             axes = {"seed": seed} | ({} if views is None else {"data": {"views": views}})
             config, capture = plan(self.folder, column.preset, [*column.layers, axes], read=self.read)
             lit = any("olat" in part.cls.cues for part in config.active_losses.values())
+            if config.trainer.logger != "csv":
+                from recon.training.fit import check_logger  # Lightning takes seconds to import.
+
+                check_logger(config.trainer.logger)
             inputs = [self.folder / config.data.normals]
             if init := config.general.init:
                 inputs.append(read_init(Path(init), config, self.out).path)
@@ -82,4 +97,6 @@ class _Planner:
     def _identified(self, run: Run, format: str | None, inputs: Sequence[Path], facts: list[object]) -> Run:
         declared = [Path(format).expanduser()] if format else []
         files = [self.digest(path) for path in (self.folder, *inputs, *declared)]
-        return replace(run, data_format=format, has_truth=self.has_truth(format), fingerprint=records.digest(facts + files))
+        return replace(
+            run, data_format=format, has_truth=self.has_truth(format), fingerprint=records.digest(facts + files)
+        )

@@ -14,7 +14,7 @@ import torch
 from recon import presets, records
 from recon.errors import ReconError
 from recon.records import Run
-from recon.report.verb import report as write_report
+from recon.reports.verb import report as write_report
 from recon.sweeps.contents import Contents
 from recon.sweeps.file import expand_methods, find_objects, read_sweep
 from recon.sweeps.folder import check_folder, is_done, locked, prepare

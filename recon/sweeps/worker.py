@@ -70,7 +70,8 @@ def _train_and_score(run: Run, out: Path) -> dict[str, object]:
     own = read_json(folder / records.METRICS) if (folder / records.METRICS).exists() else {}
     if not run.has_truth or (run.protocol == "default" and not run.mesh):
         return own
-    scores = recon.eval(mesh, data, run.protocol, overrides={"data.format": run.data_format})
+    # A trained mesh is in the cameras' frame, however poor it is.
+    scores = recon.eval(mesh, data, run.protocol, {"data.format": run.data_format}, skip_checks=not run.mesh)
     # The other held-out scores follow the default protocol.
     held_out = {name: value for name, value in own.get("holdout", {}).items() if name == "psnr"}
     return {**scores, "holdout": held_out, "trained_on_truth": own.get("trained_on_truth", False)}

@@ -6,9 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from recon.report.results import Result
+from recon.reports.results import Result
 
-FIRST, COSTS = ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score"), ("seconds", "memory_gb", "gpu_memory_gb")
+FIRST, COSTS = (
+    ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score"),
+    ("seconds", "memory_gb", "gpu_memory_gb"),
+)
 HIGHER_IS_BETTER = ("f_score", "precision", "recall", "mask_hit", "psnr")
 UNRANKED = ("shape_complexity",)
 DISTANCES = ("chamfer", "accuracy", "completeness", "scan_error")
@@ -85,17 +88,24 @@ def _tables(results: Sequence[Result], metric: str, views: int | None) -> Iterat
     summaries = _summaries(rows)
     ranked, totals = ({name: _ranked(row, sign) for name, row in each.items()} for each in (rows, summaries))
     winners = {name: ", ".join(key for key in row if row[key].mark == "best") for name, row in ranked.items()}
-    yield Table("score", metric, views, title, " ".join(notes), ranked, totals, winners if any(winners.values()) else {})
+    yield Table(
+        "score", metric, views, title, " ".join(notes), ranked, totals, winners if any(winners.values()) else {}
+    )
 
     baselines = {result.run.method: result.run.baseline for result in results if result.run.baseline}
     if baselines and sign:
         changes, total_changes = (
-            {name: {key: _change(row[key], row[base], sign) for key, base in baselines.items()} for name, row in each.items()}
+            {
+                name: {key: _change(row[key], row[base], sign) for key, base in baselines.items()}
+                for name, row in each.items()
+            }
             for each in (rows, summaries)
         )
+        bases = set(baselines.values())
+        against = bases.pop() if len(bases) == 1 else "; ".join(f"{base} for {key}" for key, base in baselines.items())
         note = (
-            f"Against {', '.join(dict.fromkeys(baselines.values()))}. ± is the noise between seeds: the pooled standard "
-            "deviation of a variant and its baseline. Bold changes are over twice that. One seed gives no noise."
+            f"Against {against}. ± is the noise between seeds: the pooled standard deviation of a variant and its "
+            "baseline. Bold changes are over twice that. With one seed, the noise is unknown."
         )
         yield Table("change", metric, views, f"Change in {title}", note, changes, total_changes, {})
 

@@ -7,8 +7,8 @@ import re
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from recon.report.results import Result
-from recon.report.tables import Cell, Table
+from recon.reports.results import Result
+from recon.reports.tables import Cell, Table
 
 LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -80,13 +80,17 @@ def latex(tables: Sequence[Table]) -> str:
 
 def tables_csv(tables: Sequence[Table]) -> str:
     """A line for each cell. Summaries stand in a column of their own, since an object may be called Mean."""
-    lines: list[Sequence[object]] = ["table metric views object summary method value spread mark state".split()]
+    lines: list[Sequence[object]] = [
+        ["table", "metric", "views", "object", "summary", "method", "value", "spread", "mark", "state"]
+    ]
     for table in tables:
         labelled = [((name, ""), row) for name, row in table.objects.items()]
         for labels, row in labelled + [(("", name), row) for name, row in table.summaries.items()]:
             for method, cell in row.items():
                 state = cell.text if cell.value is None else "done"
-                lines.append([table.kind, table.metric, table.views, *labels, method, cell.value, cell.spread, cell.mark, state])
+                lines.append(
+                    [table.kind, table.metric, table.views, *labels, method, cell.value, cell.spread, cell.mark, state]
+                )
     return _csv(lines)
 
 

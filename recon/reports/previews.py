@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from recon.data.readers import read_capture
 from recon.errors import ReconError
-from recon.evaluate.metrics import Truth
 from recon.evaluate.surface import Surface
+from recon.evaluate.truth import Truth
 from recon.evaluate.visibility import degrees_between
 from recon.files import write_bytes
 
@@ -25,14 +25,19 @@ Preview = Mapping[str, ndarray]
 millimetres and `angle` in degrees, which are NaN where the mesh is missing, and `vertex_distance`."""
 
 
+class UnknownViewError(ReconError):
+    pass
+
+
 class Stage:
     """One view of a capture, with what is true at its pixels. It is thinned to at most `side` pixels a side."""
 
     def __init__(self, data: Path, format: str | None, view: int | None, side: int) -> None:
-        self.truth = truth = Truth.read(data, format)
+        truth = Truth.read(data, format)
+        self.truth = truth = truth.with_normals() if truth else None
         views = {each.index: each for each in (truth.capture if truth else read_capture(data, format)).views}
         if view is not None and view not in views:
-            raise ReconError(f"{data} has no view {view}. Give --view one of {list(views)}")
+            raise UnknownViewError(f"{data} has no view {view}. Give --view one of {list(views)}")
         chosen = views[min(views) if view is None else view]
         rows, columns = np.nonzero(chosen.mask)
         step = -(-(max(np.ptp(rows), np.ptp(columns)) + 1) // side)
@@ -41,11 +46,7 @@ class Stage:
         self.mask = np.zeros((down.max() // step + 1, across.max() // step + 1), bool)
         self.mask[down[kept] // step, across[kept] // step] = True
         self.camera, self.directions = chosen.camera, chosen.camera.directions(columns[kept], rows[kept])
-        self.normals = None
-        if truth and "normal" in chosen.cues:
-            self.normals = chosen.cues["normal"]()[kept]
-        elif truth and truth.mesh:
-            self.normals = truth.mesh.cast(self.camera.centre, self.directions)[1]
+        self.normals = chosen.cues["normal"]()[kept] if truth and "normal" in chosen.cues else None
 
     def images(self, mesh: Surface) -> dict[str, ndarray]:
         points, normals = mesh.cast(self.camera.centre, self.directions)
@@ -93,7 +94,10 @@ def coarse_copy(mesh: Surface, most_faces: int) -> tuple[ndarray, ndarray]:
 
 
 def cached(path: Path, key: str, make: Callable[[], Preview]) -> Preview:
-    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path, allow_pickle=False) as stored:
+    with (
+        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
+        np.load(path, allow_pickle=False) as stored,
+    ):
         if stored["key"] == key:
             return dict(stored)
     arrays, content = make(), io.BytesIO()

@@ -18,10 +18,10 @@ from PIL import Image
 
 from recon import records
 from recon.errors import ReconError
-from recon.report.formats import figures
-from recon.report.previews import Preview, Stage, cached, preview
-from recon.report.results import Result, loss_curves
-from recon.report.tables import Table
+from recon.reports.formats import figures
+from recon.reports.previews import Preview, Stage, UnknownViewError, cached, preview
+from recon.reports.results import Result, loss_curves
+from recon.reports.tables import Table
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +47,16 @@ def page(title: str, results: Sequence[Result], tables: Sequence[Table], look: L
     for result in results:
         firsts.setdefault((result.run.object, result.run.method, result.run.views), result)
     if len(firsts) > MOST_MESHES:
-        raise ReconError(f"a page holds {MOST_MESHES:,} meshes, not {len(firsts):,}. The tables are written; split the sweep")
+        raise ReconError(
+            f"a page holds {MOST_MESHES:,} meshes, not {len(firsts):,}. The tables are written; split the sweep"
+        )
     means = [
         [table.metric, table.views, [(method, cell.value) for method, cell in row.items()]]
         for table in tables
         if table.kind == "score"
         for row in [table.summaries.get("Mean") or next(iter(table.objects.values()))]
     ]
-    loader = jinja2.PackageLoader("recon.report", "assets")
+    loader = jinja2.PackageLoader("recon.reports", "assets")
     templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return templates.get_template("page.html").render(
         title=title,
@@ -80,16 +82,25 @@ def _exhibits(results: Sequence[Result], look: Look, cache: Path) -> Iterator[di
         run, data = result.run, result.data if result.data and result.data.is_dir() else None
         exhibit: dict[str, Any] = {"object": run.object, "method": run.method, "views": run.views, "label": str(run)}
         exhibit |= {"state": result.state, "note": result.error, "curves": loss_curves(result.folder), "pictures": {}}
-        exhibit["values"] = {name: f"{value:#.3g}".rstrip(".") if value < 1e3 else f"{value:.0f}" for name, value in result.values.items()}
+        exhibit["values"] = {
+            name: f"{value:#.3g}".rstrip(".") if value < 1e3 else f"{value:.0f}"
+            for name, value in result.values.items()
+        }
         if result.state == "done":
             try:
                 if run.fingerprint and result.mesh.is_file():
-                    key = records.digest([run.fingerprint, result.mesh.stat().st_mtime_ns, str(data), look.view, faces, side])
+                    key = records.digest(
+                        [run.fingerprint, result.mesh.stat().st_mtime_ns, str(data), look.view, faces, side]
+                    )
                     arrays = cached(cache / f"{records.digest(str(run))}.npz", key, partial(make, result, data))
                 else:
                     arrays = make(result, data)
                 exhibit |= _encoded(arrays, look)
-                exhibit["note"] = "" if data else "The capture was not found, so there are no maps. Name it with --data."
+                exhibit["note"] = (
+                    "" if data else "The capture was not found, so there are no maps. Name it with --data."
+                )
+            except UnknownViewError:
+                raise
             except ReconError as error:
                 exhibit["note"] = str(error)
             if exhibit["note"]:
@@ -109,7 +120,10 @@ def _encoded(arrays: Preview, look: Look) -> dict[str, Any]:
     mesh = {name: arrays[name] for name in ("vertices", "faces")}
     if "vertex_distance" in arrays:
         mesh["levels"] = _levels(arrays["vertex_distance"], look.cut)
-    return {"pictures": pictures, "mesh": {name: base64.b64encode(each.tobytes()).decode() for name, each in mesh.items()}}
+    return {
+        "pictures": pictures,
+        "mesh": {name: base64.b64encode(each.tobytes()).decode() for name, each in mesh.items()},
+    }
 
 
 def _levels(values: ndarray, cut: float) -> ndarray:

@@ -36,7 +36,9 @@ def read_results(folder: Path, data: Path | None) -> tuple[str, list[Result]]:
         with parsing(folder / records.MANIFEST, "a sweep's manifest"):
             return str(manifest["title"]), [_of_sweep(Run(**fields), folder, data) for fields in manifest["runs"]]
     if not (folder / records.CONFIG).is_file():
-        raise ReconError(f"{folder} has neither {records.MANIFEST} nor {records.CONFIG}. Give a sweep's or a run's folder")
+        raise ReconError(
+            f"{folder} has neither {records.MANIFEST} nor {records.CONFIG}. Give a sweep's or a run's folder"
+        )
     config, name = presets.read_yaml(folder / records.CONFIG), folder.resolve().name
     if data is None and (stored := records.read(folder / records.COST).get("data")):
         data = (folder / stored).resolve()
@@ -62,7 +64,9 @@ def _result(run: Run, folder: Path, mesh: Path, data: Path | None, status: dict[
     held_out = {f"holdout.{name}": value for name, value in scores.get("holdout", {}).items()}
     everything = scores | held_out | records.read(folder / records.COST).get("cost", {})
     values = {name: value for name, value in everything.items() if isinstance(value, float)}
-    return Result(run, folder, mesh, data, "done", "", values, scores.get("units"), bool(scores.get("trained_on_truth")))
+    return Result(
+        run, folder, mesh, data, "done", "", values, scores.get("units"), bool(scores.get("trained_on_truth"))
+    )
 
 
 def loss_curves(folder: Path) -> dict[str, list[tuple[int, float]]]:

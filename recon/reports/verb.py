@@ -7,10 +7,10 @@ from pathlib import Path
 from recon.errors import ReconError
 from recon.files import write_bytes
 from recon.options import Range
-from recon.report import formats
-from recon.report.page import Look, page
-from recon.report.results import read_results
-from recon.report.tables import tabulate
+from recon.reports import formats
+from recon.reports.page import Look, page
+from recon.reports.results import read_results
+from recon.reports.tables import tabulate
 
 log = logging.getLogger(__name__)
 

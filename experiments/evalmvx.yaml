@@ -1,0 +1,6 @@
+# EvalMVX's tables of Chamfer distance at 20 and 10 views, and of normal error. Add other tools' meshes as columns.
+# Describe each object as in docs/examples/evalmvx.yaml, and give it normal maps with `recon normals`.
+#   recon sweep experiments/evalmvx.yaml --data EVALMVX --out runs/evalmvx
+protocol: evalmvx
+views: [20, 10]
+methods: [neus2, neuralangelo, mvs, mvas, nersp, pandora, pisr, mvsfp, supernormal, rnb-neus, mvps, near-field, mvx]
