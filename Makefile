@@ -18,7 +18,7 @@ test: setup
 
 test-browser: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[browser-tests]'
-	$(BIN)/pytest -m browser tests/reports
+	$(BIN)/pytest -s -m browser tests/reports
 
 test-slurm: setup
 	tests/sweeps/with-slurm $(BIN)/pytest -m slurm tests/sweeps

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from recon.reports.results import Result
 
 FIRST, COSTS = (
-    ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score"),
+    ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score", "holdout.psnr"),
     ("seconds", "memory_gb", "gpu_memory_gb"),
 )
 HIGHER_IS_BETTER = ("f_score", "precision", "recall", "mask_hit", "psnr")

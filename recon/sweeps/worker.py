@@ -64,6 +64,8 @@ def _attempt(run: Run, out: Path) -> None:
 def _train_and_score(run: Run, out: Path) -> dict[str, object]:
     folder, data = run.folder(out), (out / str(run.data)).resolve()
     mesh = (out / run.mesh).resolve() if run.mesh else folder / records.MESH
+    if run.mesh and not mesh.is_file():
+        raise recon.ReconError(f"{mesh} does not exist. Add it")
     # The cost is written last. An interrupted run starts again, so that its cost is that of one whole run.
     if not run.mesh and not (mesh.exists() and (folder / records.COST).exists()):
         recon.train(data, folder, config=folder / records.CONFIG, overwrite=True)

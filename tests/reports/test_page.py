@@ -86,17 +86,21 @@ def test_curves_join_the_logs_of_a_resumed_run(tmp_path):
 
 
 @pytest.mark.browser
-def test_a_page_of_25_objects_by_13_methods_in_chromium(ball, tmp_path):
+def test_a_page_of_25_objects_by_13_methods_in_chromium(tmp_path):
     from playwright.sync_api import sync_playwright
 
+    write_ball(scenes.write(tmp_path / "ball", scenes.ball, count=2, side=380) / "mesh_gt.ply")
     out, random = tmp_path / "out", np.random.default_rng(0)
     objects, methods = ([*HOSTILE, *(f"{kind} {i}" for i in range(n))] for kind, n in (("object", 17), ("method", 5)))
     scores = {(name, method): [{"chamfer": random.random(), "f_score": 0.5}] for name in objects for method in methods}
-    trimesh.creation.torus(0.55, 0.25, 80, 40).export(tmp_path / "ring.ply")
+    # Rough, so that its pictures compress no better than real ones.
+    rough = trimesh.creation.icosphere(5, 0.81)
+    rough.vertices *= random.normal(1, 0.002, (len(rough.vertices), 1))
+    rough.export(tmp_path / "rough.ply")
     for run in made_up.write(out, scores | {(objects[0], methods[2]): ["failed"]}, data="../ball"):
-        made_up.add_files(run, out, tmp_path / "ring.ply", 10.0 * (1 + methods.index(run.method)))
+        made_up.add_files(run, out, tmp_path / "rough.ply", 10.0 * (1 + methods.index(run.method)))
     path, events = recon.report(out), []
-    assert path.stat().st_size < 30e6
+    assert path.stat().st_size < 50e6
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -107,7 +111,8 @@ def test_a_page_of_25_objects_by_13_methods_in_chromium(ball, tmp_path):
         started = time.perf_counter()
         page.goto(path.as_uri())
         page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-        assert time.perf_counter() - started < 3
+        print(f"{path.stat().st_size / 1e6:.1f} MB, opened in {(seconds := time.perf_counter() - started):.2f} s")
+        assert seconds < 3
         assert page.locator("#gallery tbody th").all_inner_texts() == objects
         assert page.locator("#charts svg").first.locator("circle").count() == 12, "all but the one that failed"
         page.get_by_text("f_score", exact=True).first.click()

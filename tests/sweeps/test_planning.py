@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 import recon
-from recon import presets
+from recon import presets, records
 from recon.cli import main
 from recon.config import merge, resolve
 from recon.evaluate.protocols import PROTOCOLS
-from recon.sweeps import verb
+from recon.sweeps import verb, worker
 from recon.sweeps.file import expand_methods, read_sweep
 from tests import scenes
 from tests.sweeps.cases import QUICK, write_ball, write_sweep
@@ -70,10 +70,17 @@ def test_only_changed_runs_are_done_again_and_nothing_is_deleted(started, captur
     assert started(overrides=QUICK | {"rays.count": 300}) == [third]
 
 
-def test_another_protocol_keeps_the_trained_mesh(started, capture, tmp_path):
+def test_another_protocol_scores_the_trained_mesh_again(started, capture, tmp_path):
     write_ball(capture / "mesh_gt.ply")
-    started()
-    assert len(started(protocol="luces-mv")) == 1 and not (tmp_path / "out/replaced").exists()
+    (first,) = started()
+    (again,) = started(protocol="evalmvx")
+    folder = first.folder(out := tmp_path / "out")
+    write_ball(folder / "mesh.ply", 0.83)
+    records.write(folder / "run.json", cost={})
+    (folder / "metrics.json").write_text('{"chamfer": 9.0, "holdout": {"chamfer": 9.0, "psnr": 30.0}}')
+    scores = worker._train_and_score(again, out)
+    assert scores["chamfer"] == pytest.approx(0.03, rel=0.03) and scores["holdout"] == {"psnr": 30}
+    assert scores["protocol"] == "evalmvx" and not (out / "replaced").exists()
 
 
 def test_inputs_outside_the_capture_count_as_data(started, capture, tmp_path):

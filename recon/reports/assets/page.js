@@ -42,6 +42,8 @@ function inspect(run) {
   chosen = run;
   find("#label").textContent = run.label;
   find("#note").textContent = run.note;
+  const values = Object.entries(run.values).map(([name, value]) => make("span", {}, make("small", {}, `${name} `), value));
+  find("#values").replaceChildren(...values);
   find("#turntable").hidden = !run.mesh;
   if (run.mesh) viewer.show(run.mesh, find("#paint").checked);
   for (const figure of every("[data-map]")) {
