@@ -94,9 +94,9 @@ class _Planner:
             facts = [config.to_tree(), calibration(capture, lit)]
             yield self._identified(replace(run, seed=seed), config.data.format, inputs, facts), config
 
-    def _identified(self, run: Run, format: str | None, inputs: Sequence[Path], facts: list[object]) -> Run:
+    def _identified(self, run: Run, format: str | None, inputs: Sequence[Path], facts: Sequence[object]) -> Run:
         declared = [Path(format).expanduser()] if format else []
         files = [self.digest(path) for path in (self.folder, *inputs, *declared)]
         return replace(
-            run, data_format=format, has_truth=self.has_truth(format), fingerprint=records.digest(facts + files)
+            run, data_format=format, has_truth=self.has_truth(format), fingerprint=records.digest([*facts, *files])
         )
