@@ -17,7 +17,7 @@ from recon.models.renderer import Rendering
 from recon.models.texture import Texture
 
 EYES = 32
-SPREAD, STEREO, NORMAL = 4.0, 1.0, 1.0
+SPREAD, STEREO, NORMAL = 20.0, 2.5, 1.0
 
 
 class Hits(NamedTuple):

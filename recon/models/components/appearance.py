@@ -28,6 +28,7 @@ GLOSS_RATE = 1.0
 TURN = 0.0
 START = 0.2, 0.1
 FEAT = 1
+DREST = 1
 
 
 class Appearance(Shader):
@@ -80,7 +81,7 @@ class Appearance(Shader):
         if RESIDUAL:
             inputs = torch.cat([features.detach() * FEAT, sky, normal, mirror, torch.stack([away, away * away, blocked])])
             rest = self.rest(inputs) * RESIDUAL
-            diffuse, incident = diffuse + rest[:3], incident + rest[3:]
+            diffuse, incident = diffuse + rest[:3] * DREST, incident + rest[3:]
         diffuse, incident = diffuse.clamp(-12, 3).exp(), incident.clamp(-12, 5).exp()
         if mirrored:
             incident = torch.lerp(incident, mirrored[1], blocked * (overall[11] + 1).sigmoid())
