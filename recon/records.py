@@ -60,6 +60,8 @@ class Run:
     has_truth: bool = False
     mesh: str | None = None
     """Another tool's, which is only scored."""
+    check_frames: bool = False
+    """When scoring. Training has checked the truth, and its mesh is in the cameras' frame however poor it is."""
     fingerprint: str = ""
     """Of the resolved config and the data."""
     protocol: str = "default"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-CheckName = Literal["masks", "cameras", "pairing", "normals", "polarization", "lights"]
+CheckName = Literal["masks", "cameras", "pairing", "normals", "polarization", "lights", "truth"]
 Kind = Literal[
     "inverted poses",
     "flipped camera axes",

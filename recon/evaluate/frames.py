@@ -15,7 +15,8 @@ from recon.evaluate.visibility import Sight, outside_masks, pixels_of
 
 PROBES, NORMAL_VIEWS = 20_000, 6
 LEAST_SCAN_SPAN, MOST_TRUE_DEGREES = 0.15, 25
-FIX = "Put it in the cameras' frame and units, or score it anyway with recon eval --skip-checks"
+SKIP = "--skip-checks (for train and sweep, skip_checks=[truth])"
+FIX = f"Put it in the cameras' frame and units, or score it anyway with {SKIP}"
 
 
 class Tolerance(NamedTuple):
@@ -70,7 +71,7 @@ def check_normals(views: Sequence[View], name: str) -> None:
         raise ReconError(
             f"{name} face away from the camera or into the outline, so their axes are not the expected ones. Store x "
             "right, y up and z toward the viewer as red, green and blue, or declare their frame in capture.yaml. "
-            "If they are right, use recon eval --skip-checks"
+            f"If they are right, use {SKIP}"
         )
 
 

@@ -27,9 +27,18 @@ def score(mesh: Surface, truth: Truth, views: Sequence[View]) -> Metrics:
 
 
 def evaluate(mesh: Surface, truth: Truth) -> Metrics:
-    """The default protocol's scores, for a mesh that is known to be in the cameras' frame."""
-    frames.check_truth(truth)
+    """The default protocol's scores, for a mesh and truth that are known to be in the cameras' frame."""
     return protocols.default(mesh, truth).scores
+
+
+def refusal(truth: Truth) -> str | None:
+    """Why a run is not to be scored against this truth. It is trained all the same."""
+    try:
+        frames.check_truth(truth)
+    except ReconError as error:
+        log.warning("This run will have no scores against the truth: %s", error)
+        return str(error)
+    return None
 
 
 def eval(

@@ -11,7 +11,7 @@ from numpy import ndarray
 from recon.data.capture import Capture, View
 from recon.data.layout import TRUE_NORMALS
 from recon.data.layout.cameras import MILLIMETRES, Unit
-from recon.data.readers import LayoutReader, find_reader
+from recon.data.readers import find_reader
 from recon.evaluate.surface import Surface, read_geometry
 
 
@@ -36,10 +36,8 @@ class Truth:
         capture = reader.read_true_normals(folder) if normals else reader.read(folder, TRUE_NORMALS)
         for view in capture.views if normals else ():
             view.cues["normal"]()  # A damaged map should stop a run before it trains.
-        unit = reader._amended(folder).cameras.unit if isinstance(reader, LayoutReader) else None
-        return cls(
-            capture, Surface.read(mesh) if mesh else None, read_geometry(scan)[0] if scan else None, folder, unit
-        )
+        surface, points = Surface.read(mesh) if mesh else None, read_geometry(scan)[0] if scan else None
+        return cls(capture, surface, points, folder, reader.unit(folder))
 
     @property
     def millimetres(self) -> float:

@@ -27,7 +27,7 @@ LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
 def figures(table: Table) -> Callable[[Cell], tuple[str, str]]:
     """Writes a cell's value and what follows it, to three digits of the table's typical value."""
     sizes = [abs(cell.value) for row in table.objects.values() for cell in row.values() if cell.value]
-    digits = 2 if table.kind == "score" else 1
+    digits = 1 if table.kind == "change" else 2
     decimals = max(digits - math.floor(math.log10(statistics.median_low(sizes))), 0) if sizes else 0
     sign = "+" if table.kind == "change" else ""
 

@@ -79,7 +79,8 @@ def _exhibits(results: Sequence[Result], look: Look, cache: Path) -> Iterator[di
         return preview(result.mesh, stage(data, result.run.data_format) if data else None, faces)
 
     for result in results:
-        run, data = result.run, result.data if result.data and result.data.is_dir() else None
+        # Maps against a refused truth would look plausible.
+        run, data = result.run, result.data if result.data and result.data.is_dir() and not result.error else None
         exhibit: dict[str, Any] = {"object": run.object, "method": run.method, "views": run.views, "label": str(run)}
         exhibit |= {"state": result.state, "note": result.error, "curves": loss_curves(result.folder), "pictures": {}}
         exhibit["values"] = {
@@ -96,9 +97,8 @@ def _exhibits(results: Sequence[Result], look: Look, cache: Path) -> Iterator[di
                 else:
                     arrays = make(result, data)
                 exhibit |= _encoded(arrays, look)
-                exhibit["note"] = (
-                    "" if data else "The capture was not found, so there are no maps. Name it with --data."
-                )
+                if not (data or result.error):
+                    exhibit["note"] = "The capture was not found, so there are no maps. Name it with --data."
             except UnknownViewError:
                 raise
             except ReconError as error:

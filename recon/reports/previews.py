@@ -81,7 +81,11 @@ def preview(path: Path, stage: Stage | None, most_faces: int) -> Preview:
 
 
 def coarse_copy(mesh: Surface, most_faces: int) -> tuple[ndarray, ndarray]:
-    """Merges the vertices in each cell of a grid. That is rougher than collapsing edges, and far quicker."""
+    """Merges the vertices in each cell of a grid.
+
+    `meshing.reduce.decimate` is finer, but takes 14 s a million faces, and a page has hundreds of meshes. It also keeps
+    the topology, so it cannot bring another tool's debris within the budget.
+    """
     vertices, faces, cells = mesh.vertices, mesh.faces, np.sqrt(most_faces)
     while len(faces) > most_faces or len(vertices) > 1 << 16:
         cell = np.floor((mesh.vertices - mesh.centre + mesh.radius) * (cells / (2 * mesh.radius)))

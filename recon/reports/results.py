@@ -24,6 +24,7 @@ class Result:
     state: str
     """done, failed or pending."""
     error: str = ""
+    """Why it failed; or, if it is done, why its truth was refused."""
     values: dict[str, float] = field(default_factory=dict)
     """Scores and costs."""
     units: str | None = None
@@ -64,9 +65,8 @@ def _result(run: Run, folder: Path, mesh: Path, data: Path | None, status: dict[
     held_out = {f"holdout.{name}": value for name, value in scores.get("holdout", {}).items()}
     everything = scores | held_out | records.read(folder / records.COST).get("cost", {})
     values = {name: value for name, value in everything.items() if isinstance(value, float)}
-    return Result(
-        run, folder, mesh, data, "done", "", values, scores.get("units"), bool(scores.get("trained_on_truth"))
-    )
+    informed = bool(scores.get("trained_on_truth"))
+    return Result(run, folder, mesh, data, "done", scores.get("unscored", ""), values, scores.get("units"), informed)
 
 
 def loss_curves(folder: Path) -> dict[str, list[tuple[int, float]]]:

@@ -13,7 +13,7 @@ FIRST, COSTS = (
     ("seconds", "memory_gb", "gpu_memory_gb"),
 )
 HIGHER_IS_BETTER = ("f_score", "precision", "recall", "mask_hit", "psnr")
-UNRANKED = ("shape_complexity",)
+OF_THE_TRUTH = ("shape_complexity",)
 DISTANCES = ("chamfer", "accuracy", "completeness", "scan_error")
 ABSENT = "n/a"
 
@@ -36,7 +36,7 @@ Row = dict[str, Cell]
 @dataclass(frozen=True)
 class Table:
     kind: str
-    """score or change."""
+    """score, change, or truth for what describes the objects."""
     metric: str
     views: int | None
     title: str
@@ -57,28 +57,36 @@ def tabulate(results: Sequence[Result]) -> list[Table]:
     tables: list[Table] = []
     for views in dict.fromkeys(result.run.views for result in results):
         chosen = [result for result in results if result.run.views == views]
-        tables += [table for metric in metrics for table in _tables(chosen, metric, views)]
+        for metric in metrics:
+            tables += (_of_the_truth if metric in OF_THE_TRUTH else _tables)(chosen, metric, views)
     return tables
+
+
+def _of_the_truth(results: Sequence[Result], metric: str, views: int | None) -> Iterator[Table]:
+    """One column, since every run of an object finds the same value."""
+    values = {result.run.object: result.values[metric] for result in results if metric in result.values}
+    cells = {name: Cell(value) for name, value in values.items()}
+    rows = {result.run.object: {"Truth": cells.get(result.run.object, Cell(text=ABSENT))} for result in results}
+    yield Table("truth", metric, views, metric, "This describes the objects, and scores no method.", rows, {}, {})
 
 
 def _tables(results: Sequence[Result], metric: str, views: int | None) -> Iterator[Table]:
     groups: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         groups[result.run.object][result.run.method].append(result)
-    # Only a finished run shows that a score does not apply, as to an object without truth.
+    # That a score does not apply to an object, as without truth, is shown only by a method that has it elsewhere.
     scored = [result.run for result in results if metric in result.values]
-    finished = [result.run for result in results if result.state == "done"]
-    unscored = sorted({run.object for run in finished if not run.mesh} - {run.object for run in scored})
+    able = {run.method for run in scored}
+    tried = {result.run.object for result in results if result.state == "done" and result.run.method in able}
+    unscored = sorted(tried - {run.object for run in scored})
     rows = {
         name: {method: _cell(runs, metric) for method, runs in row.items()}
         for name, row in groups.items()
         if name not in unscored
     }
-    if not rows:
-        return
-    sign = 0 if metric in UNRANKED else -1 if metric.removeprefix("holdout.").startswith(HIGHER_IS_BETTER) else 1
+    sign = -1 if metric.removeprefix("holdout.").startswith(HIGHER_IS_BETTER) else 1
     title = f"{metric}{_unit(metric, results)}{f', {views} views' if views else ''}"
-    notes = [f"{'Lower' if sign > 0 else 'Higher'} is better. Bold is best, and underlined second best."] * abs(sign)
+    notes = [f"{'Lower' if sign > 0 else 'Higher'} is better. Bold is best, and underlined second best."]
     if any(cell.spread is not None for row in rows.values() for cell in row.values()):
         notes.append("± is the standard deviation between seeds.")
     if unscored:
@@ -93,7 +101,7 @@ def _tables(results: Sequence[Result], metric: str, views: int | None) -> Iterat
     )
 
     baselines = {result.run.method: result.run.baseline for result in results if result.run.baseline}
-    if baselines and sign:
+    if baselines:
         changes, total_changes = (
             {
                 name: {key: _change(row[key], row[base], sign) for key, base in baselines.items()}

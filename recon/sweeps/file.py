@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from recon import presets
-from recon.config import Data, Tree, merge, override_layers, resolve, section
+from recon.config import Data, General, Tree, merge, override_layers, resolve, section
 from recon.errors import ReconError
 from recon.options import reject_unknown, validate
 
@@ -50,8 +50,17 @@ class Column:
     def data_format(self) -> str | None:
         return section(Data, reduce(merge, self.layers, Tree()), "data").format
 
+    @property
+    def checks_frames(self) -> bool:
+        skipped = reduce(merge, self.layers, Tree()).get("skip_checks", ())
+        return "truth" not in validate(General, {"skip_checks": skipped}, "")["skip_checks"]
+
 
 def read_sweep(tree: Tree) -> Sweep:
+    # A key whose entries are all commented out is null. For methods and objects, that would be no fair guess.
+    tree = {key: value for key, value in tree.items() if value is not None or key in ("methods", "objects")}
+    if isinstance(objects := tree.get("objects"), list) and not all(isinstance(each, str) for each in objects):
+        raise ReconError(f"objects must be names, not {objects}. Put those that look like numbers in quotes")
     sweep = Sweep(**validate(Sweep, tree, ""))
     for key in ("methods", "objects", "seeds"):
         if not isinstance(getattr(sweep, key), list | tuple) or not getattr(sweep, key):
@@ -66,12 +75,13 @@ def read_sweep(tree: Tree) -> Sweep:
 def find_objects(root: Path | None, patterns: Sequence[str], out: Path) -> dict[str, Path]:
     """Each capture by its folder's name. A pattern that names no folder outright is a glob."""
     found: list[Path] = []
+    out = out.resolve()
     for pattern in patterns:
         if root is None and not Path(pattern).is_absolute():
             raise ReconError("give the folder that holds the captures with --data, or with the key data")
         path = Path(os.path.abspath((root or Path()) / pattern))  # noqa: PTH100 (a link keeps its own name)
         matches = [path] if path.is_dir() else sorted(path.parent.glob(path.name.replace("**", "*")))
-        matches = [each for each in matches if each.is_dir() and each.name[:1] != "." and each != out.absolute()]
+        matches = [each for each in matches if each.is_dir() and each.name[:1] != "." and each.resolve() != out]
         if not matches:
             raise ReconError(f"objects: no folder fits {path}. Check --data, or choose others with --object")
         found += matches

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from recon import records
 from recon.config import Config
+from recon.data.layout import TruthFiles
 from recon.data.readers import find_reader, read_capture
 from recon.errors import ReconError
 from recon.evaluate.protocols import PROTOCOLS
@@ -20,6 +21,10 @@ from recon.training.plan import plan
 
 MAX_RUNS, FAULTS_SHOWN = 10_000, 8
 WITH_TRUE_NORMALS_ALONE = ("evalmvx", "normal-maps")
+UNEVEN = (
+    "Every object gets the same methods, views and overrides. If they suit only some, choose those with --object, "
+    "and give the others a sweep of their own"
+)
 
 Plan = dict[Run, Config | None]
 """Another tool's mesh has no config."""
@@ -49,7 +54,8 @@ def plan_runs(sweep: Sweep, objects: dict[str, Path], columns: list[Column], hom
         if meshes and not any(mesh.is_file() for mesh in meshes):
             faults[column.name] = f"{column.name}: no mesh exists, such as {meshes[0]}. Correct its meshes"
     if faults:
-        raise ReconError("\n  ".join(["no run was started, because of these:", *list(faults.values())[:FAULTS_SHOWN]]))
+        lines = ["no run was started, because of these:", *list(faults.values())[:FAULTS_SHOWN]]
+        raise ReconError("\n  ".join(lines) + (f"\n{UNEVEN}" if len(objects) > 1 else ""))
     return planned
 
 
@@ -58,14 +64,14 @@ class _Planner:
 
     def __init__(self, sweep: Sweep, name: str, folder: Path, home: Path, contents: Contents) -> None:
         self.sweep, self.name, self.folder, self.home, self.out = sweep, name, folder, home, contents.out
-        self.read, self.digest, self.has_truth = cache(read_capture), cache(contents.of), cache(self._has_truth)
+        self.read, self.digest, self.truth = cache(read_capture), cache(contents.of), cache(self._truth)
 
-    def _has_truth(self, format: str | None) -> bool:
+    def _truth(self, format: str | None) -> TruthFiles:
         truth, protocol = find_reader(self.folder, format).truth(self.folder), self.sweep.protocol
         enough = protocol == "default" or truth.mesh or (truth.normals and protocol in WITH_TRUE_NORMALS_ALONE)
         if any(truth) and not enough:
             raise ReconError(f"the protocol {protocol} needs a true mesh. Add {self.folder / 'mesh_gt.ply'}")
-        return any(truth)
+        return truth
 
     def runs(self, column: Column, views: int | None) -> Iterator[tuple[Run, Config | None]]:
         data, protocol = records.relative(self.folder, self.out), self.sweep.protocol
@@ -74,11 +80,9 @@ class _Planner:
             fields = {"object": self.name, "views": str(views or ""), "capture": str(self.folder)}
             mesh = self.home / re.sub(r"\{(object|views|capture)\}", lambda match: fields[match[1]], column.meshes)
             format = column.data_format
-            run = replace(run, mesh=records.relative(mesh, self.out))
-            yield (
-                self._identified(run, format, [mesh], [calibration(self.read(self.folder, format, "normal"), False)]),
-                None,
-            )
+            run = replace(run, mesh=records.relative(mesh, self.out), check_frames=column.checks_frames)
+            cameras = calibration(self.read(self.folder, format, "normal"), False)
+            yield self._identified(run, format, [mesh], [cameras, run.check_frames]), None
             return
         for seed in self.sweep.seeds:
             axes = {"seed": seed} | ({} if views is None else {"data": {"views": views}})
@@ -95,8 +99,8 @@ class _Planner:
             yield self._identified(replace(run, seed=seed), config.data.format, inputs, facts), config
 
     def _identified(self, run: Run, format: str | None, inputs: Sequence[Path], facts: Sequence[object]) -> Run:
-        declared = [Path(format).expanduser()] if format else []
-        files = [self.digest(path) for path in (self.folder, *inputs, *declared)]
-        return replace(
-            run, data_format=format, has_truth=self.has_truth(format), fingerprint=records.digest([*facts, *files])
-        )
+        truth = self.truth(format)
+        # Any other format is a layout's name, which may happen to be a folder's too.
+        declared = Path(format).expanduser() if format and format.lower().endswith((".yaml", ".yml")) else None
+        files = [self.digest(path) for path in (self.folder, *inputs, declared, truth.mesh, truth.scan) if path]
+        return replace(run, data_format=format, has_truth=any(truth), fingerprint=records.digest([*facts, *files]))

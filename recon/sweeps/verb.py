@@ -30,7 +30,7 @@ def sweep(
     out: str | PathLike[str],
     *,
     data: str | PathLike[str] | None = None,
-    objects: Sequence[str] = (),
+    objects: str | Sequence[str] = (),
     overrides: Sequence[str] | Mapping[str, Any] = (),
     workers: int | None = None,
     slurm: bool = False,
@@ -47,7 +47,7 @@ def sweep(
         slurm: Submit the runs to Slurm, and wait for them.
         dry_run: Only check the runs and list them.
     """
-    file, out = Path(file), Path(out)
+    file, out, objects = Path(file), Path(out), [objects] if isinstance(objects, str) else objects
     check_folder(out)
     tree, contents = presets.read_yaml(file), Contents(out)
     try:

@@ -70,10 +70,11 @@ def _train_and_score(run: Run, out: Path) -> dict[str, object]:
     if not run.mesh and not (mesh.exists() and (folder / records.COST).exists()):
         recon.train(data, folder, config=folder / records.CONFIG, overwrite=True)
     own = read_json(folder / records.METRICS) if (folder / records.METRICS).exists() else {}
+    if "unscored" in own:
+        raise recon.ReconError(own["unscored"])
     if not run.has_truth or (run.protocol == "default" and not run.mesh):
         return own
-    # A trained mesh is in the cameras' frame, however poor it is.
-    scores = recon.eval(mesh, data, run.protocol, {"data.format": run.data_format}, skip_checks=not run.mesh)
+    scores = recon.eval(mesh, data, run.protocol, {"data.format": run.data_format}, skip_checks=not run.check_frames)
     # The other held-out scores follow the default protocol.
     held_out = {name: value for name, value in own.get("holdout", {}).items() if name == "psnr"}
     return {**scores, "holdout": held_out, "trained_on_truth": own.get("trained_on_truth", False)}

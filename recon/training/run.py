@@ -83,6 +83,8 @@ def train(
     truth = metrics.Truth.read(data, settings.data.format)
     system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
     fingerprint = system.pixels.fingerprint()
+    if unscored := truth and "truth" not in settings.general.skip_checks and metrics.refusal(truth):
+        truth = None
     watch.lap("loading")
 
     if stored:
@@ -106,6 +108,10 @@ def train(
     watch.lap("meshing")
     scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, capture, out) if truth else None
     watch.lap("scoring")
+    if unscored:
+        log.warning("This run has no scores against the truth. %s says why", out / METRICS)
+        scores = {"format": metrics.FORMAT, **(scores or {}), "unscored": unscored}
+        write_bytes(out / METRICS, json.dumps(scores, indent=1).encode())
     log.info("Seconds: %s", watch)
     write_cost(out, data, watch.seconds, device, resumed=bool(stored))
     return Result(out, out / MESH, scores, watch.seconds)

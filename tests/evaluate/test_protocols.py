@@ -184,8 +184,17 @@ def test_nothing_to_score_is_refused(copy, scores):
         scores(sphere(), copy, "luces-mv")
 
 
-def test_a_run_keeps_its_mesh_when_the_truth_is_refused(capture, tmp_path):
+def test_training_goes_on_without_scores_when_the_truth_is_refused(capture, tmp_path, capsys):
+    def train(*more):
+        assert main(["train", str(capture), "--out", str(run), *scenes.quick(1, "mesh.resolution=24"), *more]) == 0
+        return json.loads((run / "metrics.json").read_text())
+
+    run = tmp_path / "run"
     sphere(0.08).export(capture / "mesh_gt.ply")
-    main(["train", str(capture), "--out", str(tmp_path / "run"), *scenes.quick(1)])
-    assert trimesh.load_mesh(tmp_path / "run/mesh.ply").is_watertight
-    assert not any("chamfer" in path.read_text() for path in (tmp_path / "run").glob("metrics.json"))
+    scores = train()
+    assert "mesh_gt.ply covers only" in scores["unscored"] and scores["unscored"] in capsys.readouterr().err
+    assert "chamfer" not in scores and trimesh.load_mesh(run / "mesh.ply").is_watertight
+    page = recon.report(run).read_text()
+    assert "mesh_gt.ply covers only" in page and "data:image/webp" not in page
+    scores = train("--resume", "skip_checks=[truth]")
+    assert "unscored" not in scores and scores["chamfer"] == pytest.approx(0.8 - 0.08, abs=0.05)

@@ -59,6 +59,20 @@ def test_an_object_on_which_every_run_failed_stays_in_the_mean(tmp_path):
     assert cells(tmp_path)["Mean", "a"]["state"] == "failed (1 of 2)"
 
 
+def test_a_method_that_never_has_a_score_does_not_excuse_anothers_failure(tmp_path):
+    colours, shape = [{"holdout": {"psnr": 30.0}}], [{}]
+    made_up.write(tmp_path, {("x", "a"): colours, ("x", "b"): shape, ("y", "a"): ["failed"], ("y", "b"): shape})
+    assert cells(tmp_path, metric="holdout.psnr")["Mean", "a"]["state"] == "failed (1 of 2)"
+
+
+def test_complexity_belongs_to_the_object(tmp_path):
+    scores = {("x", "a"): [{"shape_complexity": 0.02}], ("x", "b"): ["failed"]}
+    made_up.write(tmp_path, scores | {("y", "a"): ["failed"], ("y", "b"): ["failed"]}, {"b": "a"})
+    table = cells(tmp_path, "truth", "shape_complexity")
+    assert {key: line["value"] for key, line in table.items()} == {("x", "Truth"): "0.02", ("y", "Truth"): ""}
+    assert {line["table"] for line in rows(tmp_path / "report/tables.csv")} == {"truth"}
+
+
 def test_changes_stand_beside_the_noise(tmp_path):
     values = {
         "base": [1.0, 1.2],

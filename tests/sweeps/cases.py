@@ -18,8 +18,10 @@ QUICK |= {"start": "hull", "data.views": 4}
 class Crash(Term):
     """As the kernel ends a process that has run out of memory."""
 
-    def forward(self, step):
+    def __init__(self):
         os.kill(os.getpid(), signal.SIGKILL)
+
+    def forward(self, step): ...
 
 
 class Hang(Term):

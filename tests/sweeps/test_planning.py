@@ -83,10 +83,39 @@ def test_another_protocol_scores_the_trained_mesh_again(started, capture, tmp_pa
     assert scores["protocol"] == "evalmvx" and not (out / "replaced").exists()
 
 
+@pytest.mark.parametrize("protocol", ["default", "luces-mv"])
+def test_a_refused_truth_fails_the_run(started, capture, tmp_path, protocol):
+    write_ball(capture / "mesh_gt.ply", 0.08)
+    write_ball(tmp_path / "capture.ply")
+    keys = {"methods": ["mvps", {"name": "theirs", "meshes": "{object}.ply"}], "protocol": protocol}
+    ours, theirs = started(**keys)
+    records.write(ours.folder(out := tmp_path / "out") / "run.json", cost={})
+    records.write(ours.folder(out) / "metrics.json", unscored="mesh_gt.ply covers only 1%")
+    for run in (ours, theirs):
+        with pytest.raises(recon.ReconError, match=r"mesh_gt\.ply covers only"):
+            worker._train_and_score(run, out)
+    if protocol == "default":
+        _, theirs = started(**keys, overrides=QUICK | {"skip_checks": ["truth"]})
+        assert worker._train_and_score(theirs, out)["chamfer"] == pytest.approx(0.72, abs=0.01)
+
+
+def test_a_folder_named_like_the_layout_is_not_data(started, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    started(overrides=QUICK | {"data.format": "native"})
+    write_ball(tmp_path / "native/other.ply")
+    assert not started(overrides=QUICK | {"data.format": "native"})
+
+
+def test_empty_keys_have_their_defaults(started):
+    (run,) = started(overrides=None, views=None, seeds=None, protocol=None)
+    assert (run.views, run.seed, run.protocol) == (None, 0, "default")
+
+
 def test_inputs_outside_the_capture_count_as_data(started, capture, tmp_path):
     shutil.move(capture / "cameras.npz", tmp_path)
-    (capture / "capture.yaml").write_text("cameras: ../cameras.npz")
+    (capture / "capture.yaml").write_text("cameras: ../cameras.npz\ntrue_mesh: ../truth.ply")
     write_ball(tmp_path / "capture.ply")
+    write_ball(tmp_path / "truth.ply")
     methods = ["mvps", {"name": "theirs", "meshes": "{object}.ply"}]
     started(methods=methods)
     write_ball(tmp_path / "capture.ply", 0.7)
@@ -94,6 +123,8 @@ def test_inputs_outside_the_capture_count_as_data(started, capture, tmp_path):
     cameras = dict(np.load(tmp_path / "cameras.npz"))
     cameras["world_mat_0"][0, 3] += 0.1
     np.savez(tmp_path / "cameras.npz", **cameras)
+    assert len(started(methods=methods)) == 2
+    write_ball(tmp_path / "truth.ply", 0.79)
     assert len(started(methods=methods)) == 2
 
 
@@ -116,6 +147,7 @@ def test_inputs_outside_the_capture_count_as_data(started, capture, tmp_path):
         ({"overrides": {"rays.cont": 1}}, "rays.count?"),
         ({"overrides": {"init": "no/run"}}, "no/run does not exist"),
         ({"objects": ["capture", "gone"]}, "no folder fits"),
+        ({"objects": [24]}, "in quotes"),
         ({"data": None}, "--data"),
         ({"protocol": "mine"}, "protocol must be one of"),
         ({"protocol": "luces-mv"}, "needs a true mesh"),
@@ -126,6 +158,12 @@ def test_a_fault_anywhere_stops_the_sweep_before_any_run(capture, tmp_path, caps
     assert main(["sweep", str(write_sweep(tmp_path, **keys)), "--out", str(tmp_path / "out")]) == 2
     assert message in (error := capsys.readouterr().err) and "sweep.yaml" in error
     assert not (tmp_path / "out").exists()
+
+
+def test_what_suits_only_some_objects_names_the_way_out(started, tmp_path):
+    scenes.write(tmp_path / "few", scenes.ball, count=3, side=16)
+    with pytest.raises(recon.ReconError, match=r"(?s)these:\n  few, mvps: data.holdout.*--object"):
+        started(objects=["capture", "few"], overrides={"data.holdout": 5})
 
 
 def test_a_folder_with_other_results_is_refused(started, tmp_path):

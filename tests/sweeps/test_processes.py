@@ -19,8 +19,8 @@ def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, t
     write_ball(capture / "mesh_gt.ply")
     write_ball(tmp_path / "theirs/capture.ply", 0.82)
     theirs = {"name": "../../theirs", "meshes": "theirs/{object}.ply"}
-    methods = [theirs, with_term("hangs", "Hang"), with_term("crashes", "Crash"), "mvps"]
-    file = write_sweep(tmp_path, methods=methods, slurm={"array_parallelism": 1})
+    hangs, crashes, slurm = with_term("hangs", "Hang"), with_term("crashes", "Crash"), {"array_parallelism": 1}
+    file = write_sweep(tmp_path, methods=[theirs, hangs], slurm=slurm)
     out, pid = tmp_path / "out", tmp_path / "pid"
     command = [sys.executable, "-m", "recon", "sweep", file, "--out", out, *flags]
     with subprocess.Popen(command, env=os.environ | {"HANG": str(pid)}) as first:
@@ -37,16 +37,16 @@ def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, t
     written = finished.stat().st_mtime_ns
 
     ballast = b"x" * 900_000_000
-    with pytest.raises(recon.ReconError, match="1 of 4 runs failed"):
-        recon.sweep(file, out, slurm=bool(flags))
+    with pytest.raises(recon.ReconError, match="1 of 3 runs failed"):
+        recon.sweep(write_sweep(tmp_path, methods=[theirs, crashes, hangs], slurm=slurm), out, slurm=bool(flags))
     assert finished.stat().st_mtime_ns == written
-    theirs, hangs, crashes, plain = rows(out / "report/runs.csv")
+    theirs, crashes, hangs = rows(out / "report/runs.csv")
     assert float(theirs["chamfer"]) == pytest.approx(0.02, rel=0.03) and not theirs["seconds"]
     assert crashes["state"] == "failed" and "memory" in crashes["error"]
     alone = recon.train(capture, tmp_path / "alone", method="mvps", overrides=QUICK)
-    assert (out / "runs/capture/mvps/seed0/mesh.ply").read_bytes() == alone.mesh.read_bytes()
-    assert float(hangs["chamfer"]) == float(plain["chamfer"]) == alone.metrics["chamfer"]
-    assert 0.1 < float(plain["memory_gb"]) < len(ballast) / 1e9 and float(plain["seconds"]) > 0
+    assert (out / "runs/capture/hangs/seed0/mesh.ply").read_bytes() == alone.mesh.read_bytes()
+    assert float(hangs["chamfer"]) == alone.metrics["chamfer"]
+    assert 0.1 < float(hangs["memory_gb"]) < len(ballast) / 1e9 and float(hangs["seconds"]) > 0
     assert {path.name for path in tmp_path.iterdir()} == {"capture", "theirs", "sweep.yaml", "pid", "out", "alone"}
 
 

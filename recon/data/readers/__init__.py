@@ -19,6 +19,7 @@ from recon import plugins
 from recon.data.capture import Capture
 from recon.data.layout import TRUE_NORMALS, Layout, TruthFiles
 from recon.data.layout.assemble import NoMasksError, assemble
+from recon.data.layout.cameras import Unit
 from recon.data.layout.declaration import NAME, Declaration
 from recon.data.paths import entry, find
 from recon.errors import ReconError
@@ -45,6 +46,10 @@ class Reader(ABC):
     def truth(self, folder: Path) -> TruthFiles:
         """If there are true normals, `read` gives them for `normals="normal_gt"`."""
         return Layout().truth(folder)
+
+    def unit(self, folder: Path) -> Unit:
+        """That of the cameras, if it is known."""
+        return None
 
     def read_true_normals(self, folder: Path) -> Capture:
         capture = self.read(folder, TRUE_NORMALS)
@@ -78,6 +83,9 @@ class LayoutReader(Reader):
 
     def truth(self, folder: Path) -> TruthFiles:
         return self._amended(folder).truth(folder)
+
+    def unit(self, folder: Path) -> Unit:
+        return self._amended(folder).cameras.unit
 
     def _amended(self, folder: Path) -> Layout:
         return self.declaration.amend(self.layout_of(folder)) if self.declaration else self.layout_of(folder)
