@@ -41,8 +41,7 @@ class Truth:
 
     @property
     def millimetres(self) -> float:
-        """In one of the cameras' units. Undeclared ones are taken for millimetres."""
-        return MILLIMETRES[self.unit] if isinstance(self.unit, str) else self.unit or 1.0
+        return millimetres_in(self.unit)
 
     def with_normals(self) -> "Truth":
         """Where there are no true normal maps, the true mesh stands in."""
@@ -50,6 +49,11 @@ class Truth:
             return self
         views = (replace(view, cues={"normal": partial(_normals, self.mesh, view)}) for view in self.capture.views)
         return replace(self, capture=Capture(tuple(views)))
+
+
+def millimetres_in(unit: Unit) -> float:
+    """An undeclared unit is taken for the millimetre."""
+    return MILLIMETRES[unit] if isinstance(unit, str) else unit or 1.0
 
 
 def _normals(mesh: Surface, view: View) -> Float[ndarray, "pixels 3"]:

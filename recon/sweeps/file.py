@@ -7,6 +7,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
+import yaml
+
 from recon import presets
 from recon.config import Data, General, Tree, merge, override_layers, resolve, section
 from recon.errors import ReconError
@@ -56,20 +58,42 @@ class Column:
         return "truth" not in validate(General, {"skip_checks": skipped}, "")["skip_checks"]
 
 
+def read_tree(file: Path) -> Tree:
+    """YAML keeps only the last of a repeated key, so one forgotten dash would drop a method."""
+    tree, nodes = presets.read_yaml(file), [yaml.compose(file.read_bytes(), yaml.SafeLoader)]
+    for node in nodes:
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if key.value in seen:
+                    line = key.start_mark.line + 1
+                    raise ReconError(f"{file}, line {line}: {key.value} appears twice. Join the two, or add a dash")
+                seen.add(key.value)
+                nodes.append(value)
+    return tree
+
+
 def read_sweep(tree: Tree) -> Sweep:
-    # A key whose entries are all commented out is null. For methods and objects, that would be no fair guess.
+    # A key whose entries are all commented out is null. For methods and objects, the default would be no fair guess.
     tree = {key: value for key, value in tree.items() if value is not None or key in ("methods", "objects")}
-    if isinstance(objects := tree.get("objects"), list) and not all(isinstance(each, str) for each in objects):
-        raise ReconError(f"objects must be names, not {objects}. Put those that look like numbers in quotes")
-    sweep = Sweep(**validate(Sweep, tree, ""))
-    for key in ("methods", "objects", "seeds"):
-        if not isinstance(getattr(sweep, key), list | tuple) or not getattr(sweep, key):
+    for key in ("methods", "objects", "seeds", "views"):
+        if key in tree and not (isinstance(tree[key], list) and (tree[key] or key == "views")):
             raise ReconError(f"{key} must be a list with one entry or more, in square brackets")
+    if not all(isinstance(each, str) for each in tree.get("objects", ())):
+        raise ReconError(f"objects must be names, not {tree['objects']}. Put those that look like numbers in quotes")
+    sweep = Sweep(**validate(Sweep, tree, ""))
     if not isinstance(sweep.slurm, dict | None):
         raise ReconError("slurm must hold keys, as in slurm: {partition: gpu, gpus_per_node: 1}")
     _check_names("seeds", map(str, sweep.seeds))
     _check_names("views", map(str, sweep.views))
     return sweep
+
+
+def located(path: str, home: Path) -> Path:
+    """Of a path in a sweep file that lies in `home`."""
+    return home / os.path.expanduser(path)  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
 def find_objects(root: Path | None, patterns: Sequence[str], out: Path) -> dict[str, Path]:
@@ -118,6 +142,8 @@ def expand_methods(sweep: Sweep, overrides: Any) -> list[Column]:
 
 
 def _layers(overrides: Any, sweep: Sweep) -> list[Tree]:
+    if overrides is None:
+        return []
     if not isinstance(overrides, dict | list | tuple) or not all(isinstance(each, str) for each in overrides):
         raise ReconError(f"overrides must be like {{trainer.max_steps: 500}}, not {overrides!r}")
     layers = override_layers(overrides)

@@ -13,9 +13,10 @@ from recon.data.layout import TruthFiles
 from recon.data.readers import find_reader, read_capture
 from recon.errors import ReconError
 from recon.evaluate.protocols import PROTOCOLS
+from recon.evaluate.truth import millimetres_in
 from recon.records import Run
 from recon.sweeps.contents import Contents, calibration
-from recon.sweeps.file import Column, Sweep
+from recon.sweeps.file import Column, Sweep, located
 from recon.training.folder import read_init
 from recon.training.plan import plan
 
@@ -39,6 +40,7 @@ def plan_runs(sweep: Sweep, objects: dict[str, Path], columns: list[Column], hom
         raise ReconError(f"protocol must be one of {', '.join(PROTOCOLS)}, not '{sweep.protocol}'")
     planned: Plan = {}
     faults: dict[str, str] = {}
+    units: dict[float, str] = {}
     for name, folder in objects.items():
         planner = _Planner(sweep, name, folder, home, contents)
         for column, views in product(columns, sweep.views or [None]):
@@ -46,13 +48,21 @@ def plan_runs(sweep: Sweep, objects: dict[str, Path], columns: list[Column], hom
                 planned.update(planner.runs(column, views))
             except ReconError as error:
                 faults.setdefault(str(error), f"{name}, {column.name}: {error}")
+        units |= dict.fromkeys(planner.units, name)
         if len(faults) >= FAULTS_SHOWN:
             break
+    if sweep.protocol == "default" and len(units) > 1:
+        faults["units"] = (
+            f"{' and '.join(units.values())} have different units, so a mean of their distances would mean nothing. "
+            "Set protocol: evalmvx for the same distances in millimetres"
+        )
     for column in columns:
         meshes = [(contents.out / run.mesh).resolve() for run in planned if run.mesh and run.method == column.name]
         # A tool may fail on some objects. Finding none is a wrong path.
         if meshes and not any(mesh.is_file() for mesh in meshes):
             faults[column.name] = f"{column.name}: no mesh exists, such as {meshes[0]}. Correct its meshes"
+        elif column.meshes and len(objects) > 1 and not re.search(r"\{(object|capture)\}", column.meshes):
+            faults[column.name] = f"{column.name}: every object would get the same mesh. Put {{object}} in its meshes"
     if faults:
         lines = ["no run was started, because of these:", *list(faults.values())[:FAULTS_SHOWN]]
         raise ReconError("\n  ".join(lines) + (f"\n{UNEVEN}" if len(objects) > 1 else ""))
@@ -65,9 +75,14 @@ class _Planner:
     def __init__(self, sweep: Sweep, name: str, folder: Path, home: Path, contents: Contents) -> None:
         self.sweep, self.name, self.folder, self.home, self.out = sweep, name, folder, home, contents.out
         self.read, self.digest, self.truth = cache(read_capture), cache(contents.of), cache(self._truth)
+        self.units: set[float] = set()
+        """Of its distances to the truth, in millimetres."""
 
     def _truth(self, format: str | None) -> TruthFiles:
-        truth, protocol = find_reader(self.folder, format).truth(self.folder), self.sweep.protocol
+        reader = find_reader(self.folder, format)
+        truth, protocol = reader.truth(self.folder), self.sweep.protocol
+        if truth.mesh or truth.scan:
+            self.units.add(millimetres_in(reader.unit(self.folder)))
         enough = protocol == "default" or truth.mesh or (truth.normals and protocol in WITH_TRUE_NORMALS_ALONE)
         if any(truth) and not enough:
             raise ReconError(f"the protocol {protocol} needs a true mesh. Add {self.folder / 'mesh_gt.ply'}")
@@ -78,7 +93,8 @@ class _Planner:
         run = Run(self.name, column.name, views, baseline=column.baseline, data=data, protocol=protocol)
         if column.meshes:
             fields = {"object": self.name, "views": str(views or ""), "capture": str(self.folder)}
-            mesh = self.home / re.sub(r"\{(object|views|capture)\}", lambda match: fields[match[1]], column.meshes)
+            path = re.sub(r"\{(object|views|capture)\}", lambda match: fields[match[1]], column.meshes)
+            mesh = located(path, self.home) if column.meshes[0] == "~" else self.home / path
             format = column.data_format
             run = replace(run, mesh=records.relative(mesh, self.out), check_frames=column.checks_frames)
             cameras = calibration(self.read(self.folder, format, "normal"), False)

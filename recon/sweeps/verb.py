@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
-from recon import presets, records
+from recon import records
 from recon.errors import ReconError
 from recon.records import Run
 from recon.reports.verb import report as write_report
 from recon.sweeps.contents import Contents
-from recon.sweeps.file import expand_methods, find_objects, read_sweep
+from recon.sweeps.file import expand_methods, find_objects, located, read_sweep, read_tree
 from recon.sweeps.folder import check_folder, is_done, locked, prepare
 from recon.sweeps.local import run_locally, share_machine
 from recon.sweeps.planning import plan_runs
@@ -49,10 +49,10 @@ def sweep(
     """
     file, out, objects = Path(file), Path(out), [objects] if isinstance(objects, str) else objects
     check_folder(out)
-    tree, contents = presets.read_yaml(file), Contents(out)
+    tree, contents = read_tree(file), Contents(out)
     try:
         settings = read_sweep(tree)
-        root = Path(data) if data else file.parent / Path(settings.data).expanduser() if settings.data else None
+        root = Path(data) if data else located(settings.data, file.parent) if settings.data else None
         captures, columns = find_objects(root, objects or settings.objects, out), expand_methods(settings, overrides)
         planned = plan_runs(settings, captures, columns, file.parent, contents)
     except ReconError as error:

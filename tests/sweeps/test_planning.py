@@ -147,6 +147,8 @@ def test_inputs_outside_the_capture_count_as_data(started, capture, tmp_path):
         ({"overrides": {"rays.cont": 1}}, "rays.count?"),
         ({"overrides": {"init": "no/run"}}, "no/run does not exist"),
         ({"objects": ["capture", "gone"]}, "no folder fits"),
+        ({"seeds": 3}, "seeds must be a list"),
+        ({"data": "~no-such-user/x"}, "no folder fits"),
         ({"objects": [24]}, "in quotes"),
         ({"data": None}, "--data"),
         ({"protocol": "mine"}, "protocol must be one of"),
@@ -164,6 +166,24 @@ def test_what_suits_only_some_objects_names_the_way_out(started, tmp_path):
     scenes.write(tmp_path / "few", scenes.ball, count=3, side=16)
     with pytest.raises(recon.ReconError, match=r"(?s)these:\n  few, mvps: data.holdout.*--object"):
         started(objects=["capture", "few"], overrides={"data.holdout": 5})
+
+
+def test_objects_may_not_share_a_mesh_or_mix_units_in_a_mean(started, capture, tmp_path):
+    write_ball(capture / "mesh_gt.ply")
+    other = shutil.copytree(capture, tmp_path / "other")
+    keys = {"objects": ["capture", "other"], "methods": [{"name": "x", "meshes": "{capture}/mesh_gt.ply"}]}
+    with pytest.raises(recon.ReconError, match="same mesh"):
+        started(**keys | {"methods": [{"name": "x", "meshes": "capture/mesh_gt.ply"}]})
+    (other / "capture.yaml").write_text("cameras: {unit: m}")
+    with pytest.raises(recon.ReconError, match="capture and other have different units"):
+        started(**keys)
+    assert len(started(**keys, protocol="evalmvx")) == 2
+
+
+def test_a_forgotten_dash_drops_no_method(tmp_path):
+    (tmp_path / "a.yaml").write_text("methods:\n  - method: mvps\n    method: supernormal\n")
+    with pytest.raises(recon.ReconError, match="line 3: method appears twice"):
+        recon.sweep(tmp_path / "a.yaml", tmp_path / "out")
 
 
 def test_a_folder_with_other_results_is_refused(started, tmp_path):
