@@ -99,7 +99,7 @@ def _run(arguments: Namespace) -> None:
         print(result)
     elif isinstance(result, dict):
         for name, value in result.items():
-            if not isinstance(value, dict):
+            if verb != "eval" or isinstance(value, float):
                 print(f"{name:<19} {value:{'.4g' if isinstance(value, float) else ''}}")
 
 

@@ -77,10 +77,11 @@ def eval(
         if not skip_checks:
             frames.check_normals(estimate.views, f"the normals in {path}")
         sheet = protocols.normal_maps(estimate, truth)
+    log.info("Protocol: %s, with distances in %s", protocol, units := _units(truth, protocol))
     for side, steps in sheet.culled.items():
         log.info("Culled from the %s: %s", side, ", ".join(f"{step} {share:.2%}" for step, share in steps.items()))
     facts = asdict(sheet)
-    return facts.pop("scores") | {"format": FORMAT, "protocol": protocol, "units": _units(truth, protocol)} | facts
+    return facts.pop("scores") | {"format": FORMAT, "protocol": protocol, "units": units} | facts
 
 
 def _read_normal_maps(folder: Path, data: Path, format: str | None) -> Capture:

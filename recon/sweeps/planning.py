@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
+from os.path import normpath
 from pathlib import Path
 
 from recon import records
@@ -117,6 +118,7 @@ class _Planner:
     def _identified(self, run: Run, format: str | None, inputs: Sequence[Path], facts: Sequence[object]) -> Run:
         truth = self.truth(format)
         # Any other format is a layout's name, which may happen to be a folder's too.
-        declared = Path(format).expanduser() if format and format.lower().endswith((".yaml", ".yml")) else None
-        files = [self.digest(path) for path in (self.folder, *inputs, declared, truth.mesh, truth.scan) if path]
+        declared = [Path(format).expanduser()] if format and format.lower().endswith((".yaml", ".yml")) else []
+        apart = [each for each in (truth.mesh, truth.scan) if each and self.folder not in Path(normpath(each)).parents]
+        files = [self.digest(path) for path in (self.folder, *inputs, *declared, *apart)]
         return replace(run, data_format=format, has_truth=any(truth), fingerprint=records.digest([*facts, *files]))

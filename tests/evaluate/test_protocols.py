@@ -158,6 +158,13 @@ def test_half_a_mesh_and_one_with_a_background_are_scored(ball, scores):
     assert scores(sphere() + sphere(60, (0, 0, -120)), ball)["chamfer"] < 1e-4
 
 
+def test_plain_output_is_one_score_a_line(ball, capsys):
+    assert main(["eval", str(ball / "mesh_gt.ply"), str(ball)]) == 0
+    out, err = capsys.readouterr()
+    assert {name: float(value) for name, value in map(str.split, out.splitlines())}["f_score"] == 1
+    assert "default, with distances in capture units" in err
+
+
 def test_the_checks_can_be_skipped(ball, scores):
     assert scores(sphere(10), ball, skip_checks=True)["chamfer"] == pytest.approx(30, rel=0.01)
 
