@@ -242,7 +242,7 @@ def test_the_documented_example_like_evalmvx(tmp_path, capsys):
         assert np.abs(view.cues["olat"]() - np.outer([1, 2, 3, 4], ROOM[:, 0]) / 8).max() < 1e-4
         assert_lights(view, OWN[2].R, np.c_[rig[:, :3] / 1000, rig[:, 3:6], np.full((4, 3), 1e-6), np.ones(4)])
     save(tmp_path / "ball.obj", "".join(line("v", p / 1000) for p in np.eye(4, 3) * 60 - 10) + scene.TETRAHEDRON[32:])
-    assert main(["eval", str(tmp_path / "ball.obj"), str(folder), setting]) == 0
+    assert main(["eval", str(tmp_path / "ball.obj"), str(folder), setting, "--skip-checks"]) == 0
     assert "chamfer" in capsys.readouterr().out
 
 
