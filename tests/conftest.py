@@ -8,7 +8,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-from tests import leds, scenes
+from tests import leds, room, scenes
 
 
 def pytest_runtest_setup(item):
@@ -33,7 +33,7 @@ def lit(tmp_path_factory):
     """The same shape with every cue, not to be changed either."""
     folder = leds.write(tmp_path_factory.mktemp("lit"), scenes.dented_ball, leds.rig())
     (folder / "normal_gt").rename(folder / "normal")
-    return folder
+    return room.write(folder, scenes.dented_ball, sky=0.2)
 
 
 @pytest.fixture(scope="session")

@@ -32,14 +32,15 @@ def snowman(points):
     return np.minimum(ball(points - [0, 0, -0.25], 0.6), ball(points - [0, 0, 0.55], 0.35))
 
 
-def cameras(count=12, side=64, elevations=(0.45, -0.45, 0.05)):
-    """(K, R, centre) of rolled cameras with off-centre principal points."""
+def cameras(count=12, side=64, elevations=(0.45, -0.45, 0.05), squint=0.0):
+    """(K, R, centre) of rolled cameras with off-centre principal points. The origin is `squint` radians off axis."""
     intrinsics = np.array([[2.6 * side, 0, side / 2 + 1.3], [0, 2.65 * side, side / 2 - 2.1], [0, 0, 1]])
+    intrinsics[0, 2] -= intrinsics[0, 0] * np.tan(squint)
     for i in range(count):
         azimuth, elevation = 2 * np.pi * i / count, elevations[i % len(elevations)]
         back = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
         right = np.array([-np.sin(azimuth), np.cos(azimuth), 0])
-        roll = Rotation.from_rotvec([0, 0, 0.3 * i]).as_matrix()
+        roll = Rotation.from_euler("zy", [0.3 * i, squint]).as_matrix()
         yield intrinsics, roll @ np.stack([right, np.cross(-back, right), -back]), 6 * back
 
 

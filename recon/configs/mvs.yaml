@@ -10,6 +10,6 @@ components:
   exposure: {learn: true}
 losses:
   rgb: {weight: 3.0}
-  mask: {weight: 1.0, learn_offset: true, least: 0.03, power: 3}
+  mask: {weight: 2.0, learn_offset: true, least_trust: 0.015}
   eikonal: {weight: 0.2, free_points: 256}
-  curvature: {weight: 0.005, first: 5, radius: 2, scale: 0.1, points: 512}
+  curvature: {weight: 0.03, radius: 2, first_radius: 6, scale: 0.3, points: 512}

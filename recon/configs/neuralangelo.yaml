@@ -5,11 +5,11 @@ preset:
 rays: {count: 1536}
 sampler: {samples: 6}
 field: {first_levels: 4, all_levels_at: 0.5}
-renderer: {learn_blur: true, numerical_gradient: true}
+renderer: {numerical_gradient: true}
 components:
   appearance: {type: radiance_network}
 losses:
   rgb: {weight: 3.0, scale: 0.005}
-  mask: {weight: 0.1, measure: opacity}
+  mask: {weight: 1.0}
   eikonal: {weight: 0.1}
   laplacian: {weight: 0.01, schedule: [[0, 0], [0.05, 1]]}

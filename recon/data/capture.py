@@ -65,6 +65,8 @@ class Capture:
     incomplete: frozenset[str] = frozenset()
     """The absent cues that some views do have. Going on without one would hide a lost file."""
     normals_are_truth: bool = False
+    held_out: tuple[View, ...] = ()
+    """Views that `select` set aside for scoring."""
 
     @property
     def cues(self) -> set[str]:
@@ -85,4 +87,4 @@ class Capture:
             kept = [kept[i] for i in np.arange(views) * len(kept) // views]
         if len(kept) < 2:
             raise ReconError(f"training needs two views or more, not {len(kept)}: check data.views and data.holdout")
-        return replace(self, views=tuple(kept))
+        return replace(self, views=tuple(kept), held_out=tuple(view for view in self.views if view.index in holdout))

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from recon.losses import Picture, Step, Term, weighted_mean
-from recon.models.polarimetry import Noise, Reflection, grey_stokes, misalignment, projected
+from recon.models.polarimetry import Noise, Reflection, grey_stokes, misalignment, projected, surprise
 from recon.options import Fraction
 
 # A normal has no azimuth when it faces the camera. At this tilt, about 18 degrees, it counts half.
@@ -44,9 +44,16 @@ class Azimuth(Term):
         if self.specular_above is not None:
             specular = signal > (self.specular_above * s0).square()
             error = torch.where(specular, misalignment(azimuth, 1, angle, "specular"), error)
+        weight = step.unmixed * usable * tilt / (tilt + FRONTAL)
         if self.noise:
-            error = self.noise(error * signal, 1, s0, signal)
-        return weighted_mean(error, step.unmixed * usable * tilt / (tilt + FRONTAL))
+            variance = self.noise(s0, signal)
+            with torch.no_grad():
+                # Noise has angles too, and is as strong across the azimuth as along it. The excess is the truth.
+                excess = signal * (1 - 2 * misalignment(azimuth, 1, angle, "either"))
+                trend = (s0 * tilt).square()
+                truth = trend * ((excess * weight).sum() / (trend * weight).sum().clamp(min=1e-12)).relu()
+            error = surprise(error * signal, variance, 1) * (truth / (truth + variance.detach()))
+        return weighted_mean(error, weight)
 
     def _azimuth(self, step: Step) -> tuple[Float[Tensor, "2 rays"], Float[Tensor, "rays"]]:
         _, down, forward = step.batch.rotation.permute(1, 2, 0)

@@ -8,18 +8,22 @@ from torch import Tensor, nn
 
 from recon.data.pixels import Batch
 from recon.losses import Picture, Step, Term, weighted_mean
-from recon.options import Positive
+from recon.options import Fraction, Positive
 
 # Outlines that fit this closely on average, in pixels, count as exact. Past that, the offset's limit grows.
 EXACT_FIT, LIMIT_GROWTH = 0.13, 4.0
-OFFSET_RATE = 5.0
+OFFSET_RATE, TRUSTED_FIT = 5.0, 0.3
 
 
 class Mask(Term):
     needs = ("closest", "opacity")
 
     def __init__(
-        self, measure: Literal["distance", "opacity"] = "distance", margin: Positive = 0.3, learn_offset: bool = False, least: float = 1.0, power: float = 2.0
+        self,
+        measure: Literal["distance", "opacity"] = "distance",
+        margin: Positive = 0.3,
+        learn_offset: bool = False,
+        least_trust: Fraction = 1.0,
     ) -> None:
         """
         Args:
@@ -28,9 +32,11 @@ class Mask(Term):
                 concavity. `opacity` is the cross-entropy of NeuS and SuperNormal.
             margin: In pixel footprints.
             learn_offset: With `distance`, let the other terms find how much too tight or loose all masks are.
+            least_trust: With `learn_offset`, the weight falls to this share as the outlines disagree. Rough masks
+                would otherwise push the surface out to their hull, past what photographs can hold.
         """
         super().__init__()
-        self.measure, self.margin, self.least, self.power = measure, margin, least, power
+        self.measure, self.margin, self.least_trust = measure, margin, least_trust
         self.offset = OutlineOffset() if learn_offset else None
 
     def forward(self, step: Step) -> Tensor:
@@ -39,14 +45,15 @@ class Mask(Term):
             opacity = rendering.opacity.clamp(1e-5, 1 - 1e-5)
             return weighted_mean(-torch.where(batch.mask, opacity, 1 - opacity).log(), batch.trusted)
         closest = rendering.closest / step.field.bounds.footprint
+        trust: Tensor | float = 1.0
         if self.offset:
             closest = closest + self.offset(batch, closest)
+            trust = ((TRUSTED_FIT / self.offset.misfit) ** 4).clamp(self.least_trust, 1)
         shortfall = (self.margin - batch.edge.sign() * closest).relu()
         error = nn.functional.smooth_l1_loss(
             shortfall, torch.zeros_like(closest), reduction="none", beta=2 * self.margin
         )
-        if not self.offset: return weighted_mean(error, batch.trusted)
-        return weighted_mean(error, batch.trusted) * ((EXACT_FIT * 2.3 / self.offset.misfit) ** self.power).clamp(self.least, 1)
+        return weighted_mean(error, batch.trusted) * trust
 
     def picture(self, step: Step) -> Picture:
         """Distrusted background is grey."""

@@ -1,18 +1,16 @@
 """Rendered colour against photographs."""
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
+from recon.data.layout.maps import GAMMA
 from recon.losses import Picture, Step, Term, weighted_mean
 from recon.options import Positive
 
-GAMMA, DARK = 2.2, 0.003
-FACING = 0.0
-POWER = 0.5
-
-
-def code(x):
-    return ((x + DARK).log() / GAMMA).exp()
+# Keeps the gamma curve's slope finite at black.
+DARK = 0.003
+SATURATED = 0.99
 
 
 class Rgb(Term):
@@ -20,27 +18,25 @@ class Rgb(Term):
     components = ("appearance", "exposure")
     needs = ("surface", "unit_normal", "opacity")
 
-    def __init__(self, scale: Positive = 0.02, plain: float = 0.0) -> None:
+    def __init__(self, scale: Positive = 0.02) -> None:
+        """
+        Args:
+            scale: The error in gamma-coded colour up to which the penalty is squared. Beyond, it is linear.
+        """
         super().__init__()
-        self.scale, self.plain = scale, plain
+        self.scale = scale
 
     def forward(self, step: Step) -> Tensor:
         target, predicted, weight = self._colours(step)
-        error = (predicted - target).square().mean(0) / self.scale**2
-        error = error.log1p() / 2 if POWER == 0 else ((1 + error) ** POWER - 1) / (2 * POWER)
-        if self.plain:
-            albedo = step.components["appearance"].last
-            error = error + self.plain * ((albedo - albedo.mean(1, keepdim=True)).square().mean(0) / 0.03**2).log1p()
-        return weighted_mean(self.scale * error, weight)
+        return weighted_mean(((predicted - target).square().mean(0) + self.scale**2).sqrt() - self.scale, weight)
 
-    def _colours(self, step):
-        batch = step.batch
-        target, predicted = batch.cues["image"].T, step.output("appearance").total * step.output("exposure")
-        predicted = torch.where(target < 0.99, predicted, predicted.clamp(max=1))
-        weight = step.unmixed * batch.valid["image"]
-        if FACING:
-            weight = weight * (step.rendering.normal.detach() * batch.directions).sum(1).abs() ** FACING
-        return code(target), code(predicted), weight
+    def _colours(self, step: Step) -> tuple[Float[Tensor, "3 rays"], Float[Tensor, "3 rays"], Float[Tensor, "rays"]]:
+        """Gamma-coded, which evens out shot noise. A clipped pixel only says that the colour is at least white."""
+        target = step.batch.cues["image"].T.relu()
+        predicted = step.output("appearance").total * step.output("exposure")
+        predicted = torch.where((target >= SATURATED) & (target <= 1), predicted.clamp(max=1), predicted)
+        target, predicted = (((each + DARK).log() / GAMMA).exp() for each in (target, predicted))
+        return target, predicted, step.unmixed * step.batch.valid["image"]
 
     def picture(self, step: Step) -> Picture:
         target, predicted, weight = self._colours(step)

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from recon.losses import Picture, Step, Term, weighted_mean
-from recon.models.polarimetry import Noise, grey_stokes, projected
+from recon.models.polarimetry import Noise, grey_stokes, projected, surprise
 from recon.options import NonNegative
 
 GAIN_RATE, DARK = 10.0, 0.01
@@ -13,7 +13,7 @@ PICTURE_DEGREE = 0.1
 
 
 class Stokes(Term):
-    cues = ("polar",)
+    cues = ("polar", "image")
     components = ("appearance", "exposure")
     needs = ("unit_normal", "opacity", "polarized")
 
@@ -31,7 +31,7 @@ class Stokes(Term):
         s0, linear, usable = grey_stokes(step.batch.cues["polar"])
         predicted = self._normalised(step) * s0
         signal = (predicted * predicted).sum(0).detach()
-        error = self.noise((predicted - linear).square().sum(0), 2, s0, signal)
+        error = surprise((predicted - linear).square().sum(0), self.noise(s0, signal), 2)
         if self.intensity:
             radiance = (step.output("appearance").total * step.output("exposure")).mean(0)
             ratio = (radiance * (self.log_gain * GAIN_RATE).exp() + DARK) / (s0.relu() + DARK)

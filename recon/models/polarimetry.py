@@ -61,12 +61,13 @@ class Noise(nn.Module):
         super().__init__()
         self.log_shares = nn.Parameter(torch.zeros(3))
 
-    def forward(
-        self, squared_error: Float[Tensor, "n"], dimensions: int, s0: Float[Tensor, "n"], signal: Float[Tensor, "n"]
-    ) -> Float[Tensor, "n"]:
-        """The negative log likelihood. `signal` is s1² + s2²."""
+    def forward(self, s0: Float[Tensor, "n"], signal: Float[Tensor, "n"]) -> Float[Tensor, "n"]:
+        """`signal` is s1² + s2²."""
         sources = torch.stack([torch.full_like(s0, 1e-5), 1e-4 * s0.relu(), 0.03 * signal])
-        variance = ((self.log_shares * NOISE_RATE).exp() + 0.01) @ sources
-        spread = dimensions / 2 * variance.log()
-        # The spread gives its gradient but not its value, so that the logged loss has no unit.
-        return (FREEDOM + dimensions) / 2 * (squared_error / variance / FREEDOM).log1p() + spread - spread.detach()
+        return ((self.log_shares * NOISE_RATE).exp() + 0.01) @ sources
+
+
+def surprise(squared_error: Float[Tensor, "n"], variance: Float[Tensor, "n"], dimensions: int) -> Float[Tensor, "n"]:
+    """The negative log likelihood. Its normaliser gives a gradient but no value, so that the logged loss has no unit."""
+    normaliser = dimensions / 2 * variance.log()
+    return (FREEDOM + dimensions) / 2 * (squared_error / variance / FREEDOM).log1p() + normaliser - normaliser.detach()

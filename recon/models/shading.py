@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -14,10 +15,14 @@ from recon.models.clock import Clock
 from recon.models.components import Component
 from recon.models.fields import Field
 from recon.models.renderer import Rendering
-from recon.models.texture import Texture
+from recon.models.texture import Texture, texture_levels
 
 EYES = 32
-SPREAD, STEREO, NORMAL = 20.0, 2.5, 1.0
+# The spread of a ray's depths, in blurs, at which it counts half.
+STRADDLING = 20.0
+# How much more the gradient counts through position than through the normal. Much more, and metal sinks inward,
+# to where its reflections seem to lie.
+STEREO_GAIN = 2.5
 
 
 class Hits(NamedTuple):
@@ -26,18 +31,16 @@ class Hits(NamedTuple):
     points: Float[Tensor, "n 3"]
     normal: Float[Tensor, "3 n"]
     directions: Float[Tensor, "3 n"]
-    rotation: Float[Tensor, "3 3 n"]
-    """World to camera."""
 
     @classmethod
     def of(cls, rendering: Rendering) -> "Hits":
-        directions, rotation = (each.movedim(0, -1) for each in (rendering.batch.directions, rendering.batch.rotation))
+        """A ray that straddles two surfaces has its depth in between, where colour means nothing: it pulls less."""
         with torch.no_grad():
             spread = rendering.composite((rendering.depths - rendering.depth[:, None]).square()[..., None])
-            trust = 1 / (1 + spread / (SPREAD * rendering.blur) ** 2)
-        points = rendering.surface.detach()
-        normal = rendering.unit_normal
-        return cls(points + trust * STEREO * (rendering.surface - points), normal.detach() + trust.T * NORMAL * (normal - normal.detach()), directions.contiguous(), rotation.contiguous())
+            trust = 1 / (1 + spread / (STRADDLING * rendering.blur) ** 2)
+        points = torch.lerp(rendering.surface.detach(), rendering.surface, trust * STEREO_GAIN)
+        normal = torch.lerp(rendering.unit_normal.detach(), rendering.unit_normal, trust.T)
+        return cls(points, normal, rendering.batch.directions.T.contiguous())
 
 
 class Radiance(NamedTuple):
@@ -52,11 +55,12 @@ class Shader(Component, ABC):
     paints = "radiance"
     eyes: Tensor
 
-    def __init__(self, bounds: Bounds, pixels: Pixels | None, /) -> None:
+    def __init__(self, bounds: Bounds, pixels: Pixels | None, /, finest_cell: float) -> None:
         super().__init__(bounds, pixels)
-        chosen = pixels.frames[torch.arange(EYES) * len(pixels.views) // EYES, 3:] if pixels else torch.zeros(EYES, 4, 3)
-        # The rotations and centres of some cameras, for painting a mesh without the capture.
-        self.register_buffer("eyes", chosen)
+        self.texture = Texture(texture_levels(bounds, 8, finest_cell), rate=3.0, first_levels=2.5, all_levels_at=0.5)
+        # Some cameras' centres, for painting a mesh without the capture.
+        eyes = pixels.frames[torch.arange(EYES) * len(pixels.views) // EYES, 6] if pixels else torch.zeros(EYES, 3)
+        self.register_buffer("eyes", eyes)
 
     @abstractmethod
     def shade(self, field: Field, hits: Hits) -> Radiance: ...
@@ -72,17 +76,15 @@ class Shader(Component, ABC):
     def colours(self, field: Field, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
         """As seen from among the cameras that face each point, since other directions were never learned."""
         normal = nn.functional.normalize(field(points)[1], dim=1)
-        shares = (4 * normal @ nn.functional.normalize(self.eyes[:, 3], dim=1).T).softmax(1)
-        eye = torch.tensordot(self.eyes, shares, ([0], [1]))
-        directions = nn.functional.normalize(points.T - eye[3], dim=0)
-        return self.shade(field, Hits(points, normal.T, directions, eye[:3])).total.T
+        eye = (4 * normal @ nn.functional.normalize(self.eyes, dim=1).T).softmax(1) @ self.eyes
+        return self.shade(field, Hits(points, normal.T, nn.functional.normalize(points - eye, dim=1).T)).total.T
 
 
 class Network(nn.ModuleList):
     """A ReLU network with points along the last axis, which keeps torch's loops contiguous."""
 
     def __init__(self, *widths: int, starts_at_zero: bool = False) -> None:
-        super().__init__(nn.Linear(*pair) for pair in zip(widths, widths[1:], strict=False))
+        super().__init__(nn.Linear(*pair) for pair in pairwise(widths))
         for parameter in self[-1].parameters() if starts_at_zero else ():
             nn.init.zeros_(parameter)
 

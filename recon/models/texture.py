@@ -53,7 +53,7 @@ class Texture(nn.Module):
 
     gains: Tensor
 
-    def __init__(self, levels: Levels, rate: float, first_levels: int, all_levels_at: float) -> None:
+    def __init__(self, levels: Levels, rate: float, first_levels: float, all_levels_at: float) -> None:
         super().__init__()
         self.levels, self.rate, self.first_levels, self.all_levels_at = levels, rate, first_levels, all_levels_at
         self.table, self.size = new_table(levels), FEATURES * levels.count

@@ -1,3 +1,5 @@
+from functools import partial
+
 import torch
 
 from recon.data.bounds import Bounds
@@ -40,7 +42,8 @@ def observer(folder, cues=("normal",), patches=False, count=2048, sampler=Narrow
         clock, placer, renderer = Clock(0, 1, CPU), sampler(BOUNDS), Renderer(BOUNDS, first_blur=blur)
         placer.refresh(field, clock)
         batch = pixels.draw(clock.uniform("rays", count), patches)
-        return Step(batch, renderer(field, placer, batch, clock), field, components or {}, clock, pixels)
+        render = partial(renderer, field, placer, clock=clock)
+        return Step(batch, render(batch), field, components or {}, clock, pixels, render, {})
 
     observe.pixels = pixels
     return observe

@@ -6,10 +6,9 @@ from recon.data.bounds import Bounds
 from recon.data.pixels import Pixels
 from recon.models.fields import Field
 from recon.models.shading import Hits, Network, Radiance, Shader, monomials
-from recon.models.texture import Texture, texture_levels
 from recon.options import Count, Positive
 
-LEVELS, GREY = 8, 0.3
+GREY = 0.3
 
 
 class RadianceNetwork(Shader):
@@ -20,8 +19,7 @@ class RadianceNetwork(Shader):
         Args:
             finest_cell: In pixel footprints.
         """
-        super().__init__(bounds, pixels)
-        self.texture = Texture(texture_levels(bounds, LEVELS, finest_cell), 4.0, 3, 0.5)
+        super().__init__(bounds, pixels, finest_cell)
         self.network = Network(self.texture.size + 18, width, width, 3)
 
     def shade(self, field: Field, hits: Hits) -> Radiance:
