@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/recon demo --out runs/demo --overwrite
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-browser: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[browser-tests]'

@@ -1,6 +1,10 @@
 import os
 import shutil
 
+# Workers share the cores, and so must the commands that they start. torch reads this when first imported.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 import pytest
 import torch
 

@@ -3,6 +3,6 @@ preset:
   rank: 25
 
 losses:
-  tangent: {weight: 3.0, perspective: false}
+  tangent: {weight: 3.0, perspective: false, points: 3072}
   mask: {weight: 1.0}
-  eikonal: {weight: 0.1}
+  eikonal: {weight: 0.3}

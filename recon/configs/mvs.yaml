@@ -4,8 +4,7 @@ preset:
 
 start: stereo
 rays: {count: 2048}
-sampler: {samples: 6}
-trainer: {max_steps: 800}
+trainer: {max_steps: 1600}
 components:
   exposure: {learn: true}
 losses:

@@ -5,8 +5,7 @@ preset:
 
 start: stereo
 rays: {count: 2048}
-sampler: {samples: 6}
-trainer: {max_steps: 800}
+trainer: {max_steps: 1400}
 components:
   exposure: {learn: true}
 losses:
@@ -15,7 +14,7 @@ losses:
   albedo: {weight: 0.5, optional: true}
   rgb: {weight: 3.0, optional: true}
   azimuth: {weight: 0.03, optional: true}
-  stokes: {weight: 0.03, intensity: 0, optional: true}
+  stokes: {weight: 0.02, intensity: 0, optional: true}
   mask: {weight: 6.0, learn_offset: true, least_trust: 0.02}
   eikonal: {weight: 0.6, free_points: 256}
   curvature: {weight: 0.03, radius: 2, first_radius: 6, scale: 0.3, points: 512}

@@ -7,4 +7,4 @@ losses:
   stokes: {weight: 0.02, intensity: 0, schedule: [[0.02, 0], [0.1, 1]]}
   tangent: {weight: 1.0, perspective: false, points: 512, schedule: [[0.02, 0], [0.1, 1]]}
   mask: {weight: 1.0}
-  eikonal: {weight: 0.1}
+  eikonal: {weight: 0.3}

@@ -11,5 +11,5 @@ components:
 losses:
   rgb: {weight: 3.0, scale: 0.005}
   mask: {weight: 1.0}
-  eikonal: {weight: 0.1}
-  laplacian: {weight: 0.01, schedule: [[0, 0], [0.05, 1]]}
+  eikonal: {weight: 0.3}
+  laplacian: {weight: 0.02, schedule: [[0, 0], [0.05, 1]]}

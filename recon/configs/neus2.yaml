@@ -7,4 +7,4 @@ components:
 losses:
   rgb: {weight: 3.0, scale: 0.1}
   mask: {weight: 1.0}
-  eikonal: {weight: 0.1}
+  eikonal: {weight: 0.3}

@@ -9,4 +9,4 @@ losses:
   azimuth: {weight: 0.1, weigh: false, specular_above: 0.3, schedule: [[0.125, 0], [0.25, 1]]}
   smoothing: {weight: 0.3, schedule: [[0.125, 0], [0.25, 1], [0.375, 0]]}
   mask: {weight: 1.0}
-  eikonal: {weight: 0.1}
+  eikonal: {weight: 0.3}

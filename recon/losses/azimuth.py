@@ -63,7 +63,10 @@ class Azimuth(Term):
 
     def picture(self, step: Step) -> Picture:
         """Angles as hues that repeat every 90 degrees."""
-        angle, azimuth = nn.functional.normalize(grey_stokes(step.batch.cues["polar"])[1], dim=0), self._azimuth(step)[0]
+        angle, azimuth = (
+            nn.functional.normalize(grey_stokes(step.batch.cues["polar"])[1], dim=0),
+            self._azimuth(step)[0],
+        )
         turns = torch.arange(3, device=angle.device) * (2 * torch.pi / 3)
         target, predicted = (
             ((2 * each[1].atan2(each[0]))[:, None] - turns).cos().add(1) / 2 * step.unmixed[:, None]

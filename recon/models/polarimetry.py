@@ -1,4 +1,4 @@
-"""Normals as a polarization camera sees them. An angle a is held as (cos 2a, sin 2a), which has no 180 degree ambiguity."""
+"""Normals as a polarization camera sees them. An angle a is (cos 2a, sin 2a), with no 180 degree ambiguity."""
 
 from typing import Literal
 
@@ -21,7 +21,9 @@ def reflectances(cosine: Tensor) -> tuple[Tensor, Tensor]:
     return (s + p) / 2, (s - p) / 2
 
 
-def grey_stokes(polar: Float[Tensor, "*n colours 3"]) -> tuple[Float[Tensor, "*n"], Float[Tensor, "2 *n"], Bool[Tensor, "*n"]]:
+def grey_stokes(
+    polar: Float[Tensor, "*n colours 3"],
+) -> tuple[Float[Tensor, "*n"], Float[Tensor, "2 *n"], Bool[Tensor, "*n"]]:
     """s0 and (s1, s2) over all colours, and where they hold an angle. Saturated colours must be zero."""
     stokes = polar.mean(-2).movedim(-1, 0).contiguous()
     return stokes[0], stokes[1:], (stokes[0] > 0) & (stokes[1:] != 0).any(0)
@@ -68,6 +70,6 @@ class Noise(nn.Module):
 
 
 def surprise(squared_error: Float[Tensor, "n"], variance: Float[Tensor, "n"], dimensions: int) -> Float[Tensor, "n"]:
-    """The negative log likelihood. Its normaliser gives a gradient but no value, so that the logged loss has no unit."""
+    """The negative log likelihood. Its normaliser gives a gradient but no value, so the logged loss has no unit."""
     normaliser = dimensions / 2 * variance.log()
     return (FREEDOM + dimensions) / 2 * (squared_error / variance / FREEDOM).log1p() + normaliser - normaliser.detach()

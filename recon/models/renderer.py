@@ -1,8 +1,10 @@
 """Volume rendering of a field along a batch of rays."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import TypeVar
 
 import nerfacc
 import torch
@@ -24,6 +26,20 @@ LOG_RATE = 10
 SOLID_DEPTH = 3
 
 
+Value = TypeVar("Value")
+
+
+def _lazy(compute: Callable[["Rendering"], Value]) -> cached_property[Value]:
+    """It keeps its gradient even if the first to ask is under `no_grad`, since others share it."""
+
+    @wraps(compute)
+    def as_rendered(rendering: "Rendering") -> Value:
+        with torch.set_grad_enabled(rendering.distance.requires_grad):
+            return compute(rendering)
+
+    return cached_property(as_rendered)
+
+
 @dataclass
 class Rendering:
     """One step's rays and samples, in the unit frame. A property is computed when a term first asks for it."""
@@ -36,7 +52,7 @@ class Rendering:
     gradient: Float[Tensor, "rays samples 3"]
     blur: Float[Tensor, ""]
 
-    @cached_property
+    @_lazy
     def weights(self) -> Float[Tensor, "rays samples"]:
         """Each interval's NeuS weight, shared between its two ends."""
         halves = interval_weights(self.distance, self.blur) / 2
@@ -44,25 +60,25 @@ class Rendering:
         rest = (1 - 2 * halves.sum(1, keepdim=True)) * (self.distance[:, -1:] < -SOLID_DEPTH * self.blur)
         return torch.cat([halves, rest], 1) + nn.functional.pad(halves, (1, 0))
 
-    @cached_property
+    @_lazy
     def opacity(self) -> Float[Tensor, "rays"]:
         return self.weights.sum(1)
 
     def composite(self, values: Float[Tensor, "rays samples channels"]) -> Float[Tensor, "rays channels"]:
         return nerfacc.accumulate_along_rays(self.weights, values)
 
-    @cached_property
+    @_lazy
     def normal(self) -> Float[Tensor, "rays 3"]:
         """The composited gradient, in the world's axes. It is shorter than one where the ray is not opaque."""
         return torch.stack([self.composite(part[..., None])[:, 0] for part in self.gradient.unbind(-1)], 1)
 
-    @cached_property
+    @_lazy
     def unit_normal(self) -> Float[Tensor, "3 rays"]:
         """Coordinates first. It fades to zero on rays that miss."""
         normal = self.normal.T.contiguous()
         return normal * (normal * normal).sum(0).clamp(min=1e-4).rsqrt()
 
-    @cached_property
+    @_lazy
     def differences(self) -> tuple[Float[Tensor, "rays samples 3"], Float[Tensor, "rays samples"]]:
         """The gradient and the Laplacian, from taps around each sample."""
         return tap_differences(self.field, self.points, self.distance)
@@ -71,22 +87,22 @@ class Rendering:
     def laplacian(self) -> Float[Tensor, "rays samples"]:
         return self.differences[1]
 
-    @cached_property
+    @_lazy
     def depth(self) -> Float[Tensor, "rays"]:
         """From the camera to the surface, along the ray."""
         first = self.depths[:, :1]
         return first[:, 0] + self.composite((self.depths - first)[..., None])[:, 0] / self.opacity.clamp(min=1e-4)
 
-    @cached_property
+    @_lazy
     def surface(self) -> Float[Tensor, "rays 3"]:
         return self.batch.origins + self.depth[:, None] * self.batch.directions
 
-    @cached_property
+    @_lazy
     def closest(self) -> Float[Tensor, "rays"]:
         """The smallest distance along the ray: negative if it hits."""
         return self.distance.min(1).values
 
-    @cached_property
+    @_lazy
     def features(self) -> Float[Tensor, "rays features"]:
         """The field's features at the surface."""
         return self.field.features(self.surface.detach())

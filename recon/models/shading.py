@@ -36,11 +36,14 @@ class Hits(NamedTuple):
     def of(cls, rendering: Rendering) -> "Hits":
         """A ray that straddles two surfaces has its depth in between, where colour means nothing: it pulls less."""
         with torch.no_grad():
-            spread = rendering.composite((rendering.depths - rendering.depth[:, None]).square()[..., None])
+            spread = rendering.composite((rendering.depths - rendering.depth[:, None]).square()[..., None])[:, 0]
             trust = 1 / (1 + spread / (STRADDLING * rendering.blur) ** 2)
-        points = torch.lerp(rendering.surface.detach(), rendering.surface, trust * STEREO_GAIN)
-        normal = torch.lerp(rendering.unit_normal.detach(), rendering.unit_normal, trust.T)
-        return cls(points, normal, rendering.batch.directions.T.contiguous())
+        depth, normal, directions = rendering.depth, rendering.unit_normal, rendering.batch.directions.T.contiguous()
+        # Colour is attached to the surface, so only sliding along it counts. Otherwise the surface would emboss
+        # itself with the texture, to reach other colours above and below.
+        slide = (directions - (directions * normal).sum(0) * normal).detach()
+        points = rendering.surface.detach().T + slide * ((depth - depth.detach()) * trust * STEREO_GAIN)
+        return cls(points.T, torch.lerp(normal.detach(), normal, trust), directions)
 
 
 class Radiance(NamedTuple):
@@ -89,8 +92,8 @@ class Network(nn.ModuleList):
             nn.init.zeros_(parameter)
 
     def forward(self, values: Float[Tensor, "inputs n"]) -> Float[Tensor, "outputs n"]:
-        for i, layer in enumerate(self):
-            values = torch.addmm(layer.bias[:, None], layer.weight, values.relu() if i else values)
+        for i, (weight, bias) in enumerate(tuple(layer.parameters()) for layer in self):
+            values = torch.addmm(bias[:, None], weight, values.relu() if i else values)
         return values
 
 

@@ -102,9 +102,10 @@ def _fit_to_capture(config: Config, capture: Capture) -> Config:
             raise ReconError(f"losses.{name} uses the component '{lacking[0]}'. Set components.{lacking[0]}.type")
         sources = [config.field, *(config.active_components[each] for each in part.cls.components)]
         if lacking := sorted(set(part.cls.needs).difference(rendered, *(each.cls.provides for each in sources))):
+            types = " nor ".join(repr(each.type) for each in sources)
             raise ReconError(
-                f"losses.{name} needs '{lacking[0]}', which neither the renderer nor "
-                f"{' nor '.join(repr(each.type) for each in sources)} provides. Change a type, or set losses.{name}=null"
+                f"losses.{name} needs '{lacking[0]}', which neither the renderer nor {types} provides. "
+                f"Choose another field or component, or set losses.{name}=null"
             )
     return config
 

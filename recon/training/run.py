@@ -21,7 +21,6 @@ from recon.data.hull import Hull, visual_hull
 from recon.data.pixels import Pixels
 from recon.errors import ReconError
 from recon.evaluate import metrics
-from recon.evaluate.surface import Surface
 from recon.files import write_bytes
 from recon.meshing.formats import write_mesh
 from recon.models.start import fit_shape, sphere
@@ -33,6 +32,7 @@ from recon.training.fit import check_logger, fit
 from recon.training.folder import CONFIG, MESH, METRICS, PICTURES, check_unchanged, clear, earlier_run, read_init
 from recon.training.pictures import write_pictures
 from recon.training.plan import plan
+from recon.training.scores import score_run
 from recon.training.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Result:
     folder: Path
     mesh: Path
     metrics: dict[str, Any] | None
-    """As in metrics.json, if the capture has ground truth."""
+    """As in metrics.json, if the capture has ground truth or held-out photographs."""
     seconds: dict[str, float]
     """Spent on each stage."""
 
@@ -83,8 +83,7 @@ def train(
     truth = metrics.Truth.read(data, settings.data.format)
     system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
     fingerprint = system.pixels.fingerprint()
-    if unscored := truth and "truth" not in settings.general.skip_checks and metrics.refusal(truth):
-        truth = None
+    refusal = metrics.refusal(truth) if truth and "truth" not in settings.general.skip_checks else None
     watch.lap("loading")
 
     if stored:
@@ -106,12 +105,10 @@ def train(
     mesh = Reconstruction(system.field, settings.mesh, system.shared.get(settings.painter or "")).mesh()
     write_mesh(out / MESH, mesh)
     watch.lap("meshing")
-    scores = _write_scores(Surface(mesh.vertices, mesh.faces), truth, system, capture, out) if truth else None
-    watch.lap("scoring")
-    if unscored:
-        log.warning("This run has no scores against the truth. %s says why", out / METRICS)
-        scores = {"format": metrics.FORMAT, **(scores or {}), "unscored": unscored}
+    scores = score_run(system, hull, capture, mesh, refusal or truth)
+    if scores:
         write_bytes(out / METRICS, json.dumps(scores, indent=1).encode())
+    watch.lap("scoring")
     log.info("Seconds: %s", watch)
     write_cost(out, data, watch.seconds, device, resumed=bool(stored))
     return Result(out, out / MESH, scores, watch.seconds)
@@ -155,20 +152,3 @@ def start(system: System, hull: Hull, init: Checkpoint | None) -> None:
     else:
         shape = carve(hull, system.pixels) if general.start == "stereo" else hull.distance
         fit_shape(system.field, shape, general.seed)
-
-
-def _write_scores(
-    surface: Surface, truth: metrics.Truth, system: System, capture: Capture, out: Path
-) -> dict[str, Any]:
-    settings = system.config
-    scores: dict[str, Any] = metrics.evaluate(surface, truth)
-    log.info("Scores: %s", ", ".join(f"{name} {value:.4g}" for name, value in scores.items()))
-    if held_out := [view for view in truth.capture.views if view.index in settings.data.held_out]:
-        scores["holdout"] = metrics.score(surface, truth, held_out)
-    named_truth = capture.normals_are_truth or Path(settings.data.normals).name.lower() == "normal_gt"
-    used_truth = "normal" in system.pixels.cues and named_truth
-    if used_truth:
-        log.info("These scores come from training on the true normals")
-    scores = {"format": metrics.FORMAT, **scores, "trained_on_truth": used_truth}
-    write_bytes(out / METRICS, json.dumps(scores, indent=1).encode())
-    return scores

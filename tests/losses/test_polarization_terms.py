@@ -83,10 +83,14 @@ def test_going_downhill_recentres_a_ball_whose_angles_flip(observers, cls):
 
 
 @pytest.mark.parametrize("cls", TERMS)
-@pytest.mark.parametrize("stokes", [(0.5, 0, 0), (0, 0, 0), (torch.nan,) * 3], ids=["unpolarized", "black", "saturated"])
+@pytest.mark.parametrize(
+    "stokes", [(0.5, 0, 0), (0, 0, 0), (torch.nan,) * 3], ids=["unpolarized", "black", "saturated"]
+)
 def test_pixels_with_no_angle_have_no_weight(observers, monkeypatch, cls, stokes):
     observe, field, term = observers["diffuse"], Ball(ripple=0.01), cls()
-    monkeypatch.setitem(observe.pixels.cues, "polar", torch.tensor(stokes).half().expand_as(observe.pixels.cues["polar"]))
+    monkeypatch.setitem(
+        observe.pixels.cues, "polar", torch.tensor(stokes).half().expand_as(observe.pixels.cues["polar"])
+    )
     (loss := term(look(observe, field))).backward()
     assert loss == 0
     assert all((each.grad == 0).all() for each in (*field.parameters(), *term.parameters()) if each.grad is not None)

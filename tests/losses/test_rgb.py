@@ -106,3 +106,10 @@ def test_regularisers_flatten_ripples(observe, term):
     for ripple in (-0.01, 0.01):
         field = Ball(ripple=ripple)
         assert np.sign(torch.autograd.grad(term(observe(field)), field.ripple)[0]) == np.sign(ripple)
+
+
+def test_a_first_look_without_gradients_does_not_cut_them_for_others(observe):
+    rendering = observe(field := Ball()).rendering
+    with torch.no_grad():
+        hit = rendering.depth.isfinite() & (rendering.opacity > 0.99)
+    assert torch.autograd.grad(rendering.depth[hit].mean(), field.radius)[0] < -1
