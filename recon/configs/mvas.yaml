@@ -3,6 +3,6 @@ preset:
   rank: 25
 
 losses:
-  tangent: {weight: 3.0, perspective: false, points: 3072}
-  mask: {weight: 1.0}
-  eikonal: {weight: 0.3}
+  tangent: {weight: 5.0, perspective: false, points: 3072}
+  mask: {weight: 5.0}
+  eikonal: {weight: 1.0}

@@ -48,11 +48,12 @@ class Azimuth(Term):
         if self.noise:
             variance = self.noise(s0, signal)
             with torch.no_grad():
-                # Noise has angles too, and is as strong across the azimuth as along it. The excess is the truth.
+                # Noise has angles too, as strong across the azimuth as along it. Only the excess may pull.
                 excess = signal * (1 - 2 * misalignment(azimuth, 1, angle, "either"))
                 trend = (s0 * tilt).square()
                 truth = trend * ((excess * weight).sum() / (trend * weight).sum().clamp(min=1e-12)).relu()
-            error = surprise(error * signal, variance, 1) * (truth / (truth + variance.detach()))
+            error = surprise(error * signal, variance, 1)
+            error = torch.lerp(error.detach(), error, truth / (truth + variance.detach()))
         return weighted_mean(error, weight)
 
     def _azimuth(self, step: Step) -> tuple[Float[Tensor, "2 rays"], Float[Tensor, "rays"]]:

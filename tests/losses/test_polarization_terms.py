@@ -9,7 +9,7 @@ import torch
 from recon.losses.azimuth import Azimuth
 from recon.losses.stokes import Stokes
 from recon.losses.tangent import Tangent
-from recon.models.components.appearance import Appearance
+from recon.models.components.appearance import OVERALL_RATE, Appearance
 from recon.models.components.exposure import Exposure
 from recon.models.components.occluder import Occluder
 from recon.models.polarimetry import Noise, reflectances, surprise
@@ -36,8 +36,9 @@ def look(observe, field=None, diffuse=True):
     step = observe(field, {name: cls(BOUNDS, observe.pixels) for name, cls in parts.items()})
     for part in step.components.values():
         part.refresh(field, step.clock)
-    # The logarithms of the diffuse colour and of the room's brightness.
-    step.components["appearance"].overall.data[[7] if diffuse else [0, 1, 2]] = -1
+    # A dielectric's tint and Fresnel curve, with either no room or no diffuse colour.
+    overall = step.components["appearance"].overall.data
+    overall[3:6], overall[8], overall[[7] if diffuse else [0, 1, 2]] = np.log(0.04) / OVERALL_RATE, 1, -1
     return step
 
 
@@ -70,8 +71,9 @@ def test_a_high_degree_must_be_specular(observers):
 
 @pytest.mark.parametrize("truth", ["diffuse", "specular"])
 def test_stokes_tells_the_two_reflections_apart(observers, truth):
-    right, wrong = (build(Stokes)(look(observers[truth], diffuse=each == truth)) for each in (truth, "other"))
-    assert (right < wrong / 3) if truth == "diffuse" else (wrong < right / 3)
+    diffuse = truth == "diffuse"
+    right, wrong = (build(Stokes)(look(observers[truth], diffuse=each)) for each in (diffuse, not diffuse))
+    assert right < wrong / 10
 
 
 @pytest.mark.parametrize("cls", [Azimuth, Tangent])

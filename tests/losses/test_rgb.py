@@ -51,7 +51,7 @@ def test_learned_colour_pulls_a_wrong_ball_back(observe, shader):
     for radius in (0.77, 0.83):
         field = Ball(radius)
         (slope,) = torch.autograd.grad(Rgb()(observe(field, step.components)), field.radius)
-        assert np.sign(slope) == np.sign(radius - 0.8)
+        assert slope.sign() == np.sign(radius - 0.8)
 
 
 def test_exposure_finds_planted_gains_and_lends_them_to_new_views(observe):
@@ -105,7 +105,7 @@ def test_taps_give_a_balls_gradient_and_laplacian(observe):
 def test_regularisers_flatten_ripples(observe, term):
     for ripple in (-0.01, 0.01):
         field = Ball(ripple=ripple)
-        assert np.sign(torch.autograd.grad(term(observe(field)), field.ripple)[0]) == np.sign(ripple)
+        assert torch.autograd.grad(term(observe(field)), field.ripple)[0].sign() == np.sign(ripple)
 
 
 def test_a_first_look_without_gradients_does_not_cut_them_for_others(observe):
