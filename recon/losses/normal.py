@@ -29,6 +29,7 @@ class Normal(Term):
         facing: NonNegative = 0.0,
         learn_bias: bool = False,
         agreement: Positive | None = None,
+        trusted_error: Positive | None = None,
     ) -> None:
         """
         Args:
@@ -38,10 +39,12 @@ class Normal(Term):
             facing: Weigh each pixel by this power of the cosine between its normal and its ray.
             learn_bias: Learn the error that the maps' estimator makes in every view alike.
             agreement: In radians. A pixel counts half if the nearest views' maps differ from it by this much.
+            trusted_error: In radians, with `learn_bias`. The weight falls with the square of a typical error beyond it,
+                so that other cues overrule bad maps.
         """
         super().__init__()
         self.penalty, self.scale, self.normalise, self.facing = penalty, scale, normalise, facing
-        self.agreement = agreement
+        self.agreement, self.trusted_error = agreement, trusted_error
         self.bias = EstimatorBias() if learn_bias else None
 
     def forward(self, step: Step) -> Tensor:
@@ -61,6 +64,8 @@ class Normal(Term):
         error = (normal - target).square().sum(1)
         if self.bias:
             self.bias.observe(error, weight)
+            if self.trusted_error:
+                trust = trust * (self.trusted_error**2 / self.bias.log_error.exp()).clamp(max=1)
         if self.penalty == "robust":
             error = 2 * self.scale * ((error + self.scale**2).sqrt() - self.scale)
         return weighted_mean((error + prior) * trust, weight)

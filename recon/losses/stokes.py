@@ -36,7 +36,11 @@ class Stokes(Term):
             radiance = (step.output("appearance").total * step.output("exposure")).mean(0)
             ratio = (radiance * (self.log_gain * GAIN_RATE).exp() + DARK) / (s0.relu() + DARK)
             error = error + self.intensity * ratio.log().abs()
-        return weighted_mean(error, step.unmixed * usable * step.batch.valid["polar"].all(1))
+        weight = step.unmixed * usable * step.batch.valid["polar"].all(1)
+        # An angle map that came without degrees has the same one everywhere, and no model should fit that.
+        degree = (linear * linear).sum(0).sqrt() / s0.clamp(min=1e-6)
+        mean = weighted_mean(degree, weight)
+        return weighted_mean(error, weight * (weighted_mean((degree - mean).abs(), weight) > 0.01 * mean))
 
     def _normalised(self, step: Step) -> Float[Tensor, "2 rays"]:
         """(s1, s2) / s0."""

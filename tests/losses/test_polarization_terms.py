@@ -98,6 +98,13 @@ def test_pixels_with_no_angle_have_no_weight(observers, monkeypatch, cls, stokes
     assert all((each.grad == 0).all() for each in (*field.parameters(), *term.parameters()) if each.grad is not None)
 
 
+def test_stokes_ignores_angle_maps_that_have_no_degree(observers):
+    step = look(observers["diffuse"])
+    s0, linear = step.batch.cues["polar"].split([1, 2], 2)
+    step.batch.cues["polar"] = torch.cat([s0, 0.3 * s0 * torch.nn.functional.normalize(linear, dim=2)], 2)
+    assert Stokes()(step) == 0 < Azimuth()(step)
+
+
 def test_a_faint_angle_pulls_less_than_a_strong_one(observers):
     def pull(strength, weigh):
         step = look(observers["diffuse"], field := Ball(centre=(0.02, 0, 0)))

@@ -1,5 +1,6 @@
 """Files that a release wrote, from `scenes.dented_ball`. They must open in every later one: never regenerate them."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -21,3 +22,9 @@ def test_a_format_1_checkpoint_and_config_start_a_run(dented, tmp_path):
     overrides = ["trainer.max_steps=2", f"init={HERE / 'format-1.ckpt'}"]
     recon.train(dented, tmp_path, config=HERE / "format-1.yaml", overrides=overrides)
     assert checkpoint.read(tmp_path).state.keys() == checkpoint.read(HERE / "format-1.ckpt").state.keys()
+
+
+def test_a_format_1_run_resumes_though_it_lacks_newer_keys(dented, tmp_path):
+    shutil.copy(HERE / "format-1.ckpt", tmp_path / "last.ckpt")
+    mesh = trimesh.load_mesh(recon.train(dented, tmp_path, resume=True).mesh)
+    assert np.abs(scenes.dented_ball(mesh.vertices)).mean() < 0.01
