@@ -9,8 +9,8 @@ trainer: {max_steps: 1400}
 components:
   exposure: {learn: true}
 losses:
-  near_field: {weight: 300.0, optional: true}
-  normal: {weight: 4.0, facing: 0.5, learn_bias: true, agreement: 0.2, trusted_error: 0.035, optional: true}
+  near_field: {weight: 400.0, optional: true}
+  normal: {weight: 4.0, facing: 0.5, learn_bias: true, agreement: 0.2, trusted_error: 0.08, optional: true}
   albedo: {weight: 0.5, optional: true}
   rgb: {weight: 3.0, optional: true}
   azimuth: {weight: 0.03, optional: true}

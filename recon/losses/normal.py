@@ -39,7 +39,7 @@ class Normal(Term):
             facing: Weigh each pixel by this power of the cosine between its normal and its ray.
             learn_bias: Learn the error that the maps' estimator makes in every view alike.
             agreement: In radians. A pixel counts half if the nearest views' maps differ from it by this much.
-            trusted_error: In radians, with `learn_bias`. The weight falls with the square of a typical error beyond it,
+            trusted_error: In radians, with `learn_bias`. The weight falls steeply as the typical error passes this,
                 so that other cues overrule bad maps.
         """
         super().__init__()
@@ -65,7 +65,7 @@ class Normal(Term):
         if self.bias:
             self.bias.observe(error, weight)
             if self.trusted_error:
-                trust = trust * (self.trusted_error**2 / self.bias.log_error.exp()).clamp(max=1)
+                trust = trust * (self.trusted_error**2 / self.bias.log_error.exp()).square().clamp(max=1)
         if self.penalty == "robust":
             error = 2 * self.scale * ((error + self.scale**2).sqrt() - self.scale)
         return weighted_mean((error + prior) * trust, weight)
