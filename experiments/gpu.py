@@ -6,6 +6,7 @@ import tempfile
 import time
 from argparse import ArgumentParser
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -17,7 +18,9 @@ ROOT = Path(__file__).parents[1]
 
 parser = ArgumentParser(description=__doc__)
 parser.add_argument("capture", type=Path, nargs="?", help="default: the demo's")
-capture = parser.parse_args().capture
+parser.add_argument("--methods", nargs="+", default=[None], help="default: the best for the capture")
+arguments = parser.parse_args()
+capture = arguments.capture
 if not torch.cuda.is_available():
     raise SystemExit("torch finds no CUDA device")
 print(torch.cuda.get_device_name(), "with torch", torch.__version__, flush=True)
@@ -33,10 +36,16 @@ failures = sum(subprocess.run([sys.executable, *command], cwd=ROOT).returncode !
 with tempfile.TemporaryDirectory() as scratch:
     if capture is None:
         write_capture(capture := Path(scratch, "capture"))
-    for label, graph in (("with compilation", True), ("graph", True), ("no graph", False)):
+    passes = ("with compilation", True), ("graph", True), ("no graph", False)
+    for method, (label, graph) in product(arguments.methods, passes):
         torch.cuda.reset_peak_memory_stats()
         started = time.perf_counter()
-        result = recon.train(capture, Path(scratch, "run"), overrides={"trainer.cuda_graph": graph}, overwrite=True)
+        result = recon.train(
+            capture, Path(scratch, "run"), method=method, overrides={"trainer.cuda_graph": graph}, overwrite=True
+        )
         seconds, memory = time.perf_counter() - started, torch.cuda.max_memory_allocated() / 1e9
-        print(f"{label}: {seconds:.1f} s in all, {result.seconds}, {memory:.2f} GB, {result.metrics}", flush=True)
+        print(
+            f"{method or ''} {label}: {seconds:.1f} s in all, {result.seconds}, {memory:.2f} GB, {result.metrics}",
+            flush=True,
+        )
 sys.exit(failures)

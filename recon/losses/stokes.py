@@ -13,6 +13,7 @@ PICTURE_DEGREE = 0.1
 
 
 class Stokes(Term):
+    # Captures have an image exactly when their intensities are known.
     cues = ("polar", "image")
     components = ("appearance", "exposure")
     needs = ("unit_normal", "opacity", "polarized")

@@ -38,7 +38,7 @@ def test_a_sound_capture_is_described_and_drawn_without_lightning(lit, tmp_path)
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
     assert done.returncode == 0 and "lightning" not in done.stderr and files(lit) == before
     rows = {line[:14].strip(): line[15:] for line in done.stdout.splitlines()}
-    assert rows["views"] == "6, of 64 x 64 pixels" and rows["cues"] == "albedo, normal, olat"
+    assert rows["views"] == "6, of 64 x 64 pixels" and rows["cues"] == "albedo, image, normal, olat, polar"
     assert {"near-field", "mvps"} <= set(rows["can run"].split(", "))
     assert rows["lights"] == rows["normals"] == rows["cameras"] == "no fault found"
     scene = cv2.imread(str(tmp_path / "runs" / lit.name / "check/cameras.png"))[:-30, :, ::-1]
@@ -134,7 +134,7 @@ def test_a_faulty_file_is_named_in_views_that_are_not_decoded(lit, tmp_path, dam
 
 def test_one_view_and_its_lights(lit, tmp_path):
     def other_views(_, names):
-        return [name for name in names if name[:3].isdecimal() and name[:3] != "000"]
+        return [name for name in names if name[:3].isdecimal() and name[:3] != "000"] + ["polar"]
 
     folder = shutil.copytree(lit, tmp_path / "one", ignore=other_views)
     assert all(recon.check(folder, tmp_path / "out").presets.values())

@@ -162,7 +162,7 @@ def test_a_lost_view_does_not_silently_change_the_method(lit, tmp_path):
     folder = shutil.copytree(lit, tmp_path / "capture")
     assert plan(folder, None, [])[0].general.method == "near-field"
     shutil.copytree(folder / "normal", folder / "mine")
-    assert plan(folder, None, [{"data": {"normals": "mine"}}])[0].general.method == "mvps"
+    assert plan(folder, None, [{"data": {"normals": "mine"}}])[0].general.method == "mvx"
     shutil.rmtree(folder / "olat/004")
     with pytest.raises(ReconError, match="olat/004 is missing"):
         plan(folder, None, [])

@@ -22,7 +22,10 @@ FAULTY = quick(60, f"losses.fault.type={OUTSIDE}.Fault", "trainer.checkpoint_eve
 def test_a_killed_run_resumes_to_the_same_bytes(dented, tmp_path, number, status):
     whole = recon.train(dented, tmp_path / "whole", overrides=FAULTY)
     command = [sys.executable, "-m", "recon", "train", dented, "--out", tmp_path / "cut", "--resume", *FAULTY]
-    assert subprocess.run(command, env=os.environ | {"KILL_AT": "17", "SIGNAL": str(int(number))}).returncode == status
+    environment = os.environ | {"KILL_AT": "17", "SIGNAL": str(int(number))}
+    # A job in a shell's background would inherit an ignored Ctrl-C.
+    done = subprocess.run(command, env=environment, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    assert done.returncode == status
     assert checkpoint.read(tmp_path / "cut").step == 14
     assert (
         recon.train(dented, tmp_path / "cut", overrides=FAULTY, resume=True).mesh.read_bytes()

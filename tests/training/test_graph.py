@@ -37,7 +37,7 @@ class Recording(TorchDispatchMode):
         for operation, args, kwargs, result in self.calls:
             for old, new in zip(tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True):
                 if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
+                    old.copy_(new.reshape(old.shape))  # A later step may have squeezed it in place.
 
 
 @pytest.mark.parametrize(("method", "overrides"), CASES)

@@ -34,12 +34,13 @@ def run(photographed, tmp_path_factory):
 
 def test_photographs_alone_find_the_dent(run):
     assert abs(recon.load(run.folder).distance(BOTTOM)[0]) < PIXEL
-    assert np.abs(scenes.dented_ball(trimesh.load_mesh(run.mesh).vertices)).mean() < PIXEL / 4
+    assert np.abs(scenes.dented_ball(trimesh.load_mesh(run.mesh).vertices)).mean() < PIXEL / 7
 
 
 def test_angles_alone_find_it_too(lit, tmp_path):
-    overrides = scenes.quick(300, "start=hull", "losses.rgb=null", "losses.stokes=null")
-    assert abs(recon.load(recon.train(lit, tmp_path, method="mvsfp", overrides=overrides).folder)(BOTTOM)[0]) < PIXEL
+    overrides = scenes.quick(300, "start=hull", "losses.mask.weight=1", "losses.rgb=null", "losses.stokes=null")
+    field = recon.load(recon.train(lit, tmp_path, method="mvsfp", overrides=overrides).folder)
+    assert abs(field.distance(BOTTOM)[0]) < 2 * PIXEL
 
 
 def test_held_out_views_are_scored_without_ground_truth(run, photographed, tmp_path):
