@@ -12,6 +12,6 @@ losses:
   # Angle maps come with no intensities.
   rgb: {weight: 3.0, optional: true}
   stokes: {weight: 0.02, intensity: 0, optional: true}
-  mask: {weight: 5.0, learn_offset: true, least_trust: 0.006}
+  mask: {weight: 3.0, learn_offset: true, least_trust: 0.01}
   eikonal: {weight: 0.2, free_points: 256}
   curvature: {weight: 0.03, radius: 2, first_radius: 6, scale: 0.3, points: 512}
