@@ -40,7 +40,7 @@ def test_photographs_alone_find_the_dent(run):
 def test_angles_alone_find_it_too(lit, tmp_path):
     overrides = scenes.quick(300, "start=hull", "losses.mask.weight=1", "losses.rgb=null", "losses.stokes=null")
     field = recon.load(recon.train(lit, tmp_path, method="mvsfp", overrides=overrides).folder)
-    assert abs(field.distance(BOTTOM)[0]) < 2 * PIXEL
+    assert abs(field.distance(BOTTOM)[0]) < 1.5 * PIXEL
 
 
 def test_held_out_views_are_scored_without_ground_truth(run, photographed, tmp_path):
