@@ -43,6 +43,7 @@ class Data:
     holdout: int | list[int] | None = None
     masks: bool = True
     bounds: list[float] | None = None
+    gpu_gb: NonNegative = 4.0
 
     def __post_init__(self) -> None:
         box = self.bounds

@@ -1,20 +1,18 @@
 """A capture's pixels on the training device, and batches of rays through them."""
 
-import logging
-import zlib
-from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import math
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from recon.data.capture import View
 from recon.data.hull import Hull
-
-log = logging.getLogger(__name__)
+from recon.data.tables import on_device, read_table
 
 # In the unit frame: how far off an outline may be that was found without masks.
 ROUGH = 0.035
@@ -52,11 +50,15 @@ class Pixels:
     """Every view's pixels, numbered in one sequence. Cues are held under the masks only, in half precision."""
 
     def __init__(
-        self, views: Sequence[View], hull: Hull, cues: Collection[str], margin: int, device: torch.device
+        self,
+        views: Sequence[View],
+        hull: Hull,
+        cues: Collection[str],
+        margin: int,
+        device: torch.device,
+        gpu_gb: float = math.inf,
     ) -> None:
-        """`cues` may be the `cues` of the same views in another hull, which are then not read again."""
-
-        def tensor(values: np.ndarray | list, dtype: torch.dtype) -> Tensor:
+        def tensor(values: ArrayLike, dtype: torch.dtype = torch.int64) -> Tensor:
             return torch.as_tensor(np.asarray(values)).to(device, dtype)
 
         cameras = [view.camera.in_frame(np.array(hull.bounds.centre), hull.bounds.scale) for view in views]
@@ -64,48 +66,43 @@ class Pixels:
         self.has_masks = views[0].has_mask
         self.margin = margin if self.has_masks else max(margin, round(ROUGH / hull.bounds.footprint))
         self.shapes = [view.mask.shape for view in views]
-        self.starts = tensor(np.cumsum([0] + [view.mask.size for view in views]), torch.int64)
-        self.widths = tensor([width for _, width in self.shapes], torch.int64)
-        self.heights = tensor([height for height, _ in self.shapes], torch.int64)
-        self.projections = tensor([camera.projection for camera in cameras], torch.float32)
+        self.starts = tensor(np.cumsum([0] + [view.mask.size for view in views]))
+        self.heights, self.widths = tensor(self.shapes).T
         axes = np.array([camera.rotation[2] for camera in cameras])
-        self.neighbours = tensor(
-            np.argsort(2 * np.eye(len(axes)) - axes @ axes.T)[:, : min(len(axes) - 1, 2)], torch.int64
-        )
+        self.neighbours = tensor(np.argsort(2 * np.eye(len(axes)) - axes @ axes.T)[:, : min(len(axes) - 1, 2)])
         """For each view, the two that look most nearly the same way."""
         frames = [np.r_[camera.unprojection.T, camera.rotation, camera.centre[None]] for camera in cameras]
-        self.frames = tensor(frames, torch.float32)
-        self._given = self.frames, self.projections
+        self.given = tensor(frames, torch.float32), tensor([camera.projection for camera in cameras], torch.float32)
+        self.frames, self.projections = self.given
         self.motions: Float[Tensor, "views 3 4"] | None = None
         """[R|t] from each given camera to the present one, if poses are refined."""
 
-        mask = np.concatenate([view.mask.ravel() for view in views])
-        self.edge = tensor(np.concatenate([edge.ravel() for edge in hull.edges], dtype=np.float16), torch.float16)
-        self.trusted = ~tensor(np.concatenate([fault.ravel() for fault in hull.distrusted]), torch.bool)
-        # Row 0 of each cue stands for every pixel outside the masks.
-        self.rows = tensor(np.cumsum(mask, dtype=np.int32) * mask, torch.int32)
-        drawn = [_drawn(edge, self.margin) & ~fault for edge, fault in zip(hull.edges, hull.distrusted, strict=True)]
-        self.drawn = tensor(np.flatnonzero(np.concatenate([each.ravel() for each in drawn])), torch.int64)
-        self.exposure = _typical(views[0]) if "olat" in cues else 1.0
-        """The radiance that the `olat` cue holds as 1, so that any camera's values fit half precision."""
-        codings = {"olat": (self.exposure, torch.float16), "depth": (hull.bounds.scale, torch.float32)}
-        self.cues: dict[str, Tensor] = dict(cues) if isinstance(cues, dict) else {}
-        for cue in (cue for cue in sorted(cues) if cue not in self.cues or cue == "depth"):
-            self.cues[cue] = _read(views, cue, *codings.get(cue, (1, torch.float16))).to(device)
+        mask, trusted = _joined(view.mask for view in views), ~_joined(hull.distrusted)
+        self.tables = {
+            # Row 0 of each cue stands for every pixel outside the masks.
+            "rows": mask.cumsum(0, dtype=torch.int32).mul_(mask),
+            "edge": torch.cat([torch.from_numpy(edge).half().flatten() for edge in hull.edges]),
+            "trusted": trusted,
+            "drawn": (_joined(_drawn(edge, self.margin) for edge in hull.edges) & trusted).nonzero()[:, 0],
+        }
+        """In host memory, with the cues."""
+        units = {}
+        for cue in sorted(cues):
+            self.tables[cue], units[cue] = read_table(views, cue, hull.bounds.scale)
+        self.exposure = units.get("olat", 1.0)
+        """The radiance that the `olat` cue holds as 1."""
+        self.cues = on_device(self.tables, device, gpu_gb)
+        self.rows, self.edge, self.trusted, self.drawn = map(self.cues.pop, ("rows", "edge", "trusted", "drawn"))
 
-    def fingerprint(self) -> str:
-        """Changes with the cameras, the masks, the lights or any cue that is in use."""
-        digest = 0
-        for values in (self._given[0], self.rows, *self.cues.values()):
-            digest = zlib.crc32(values.cpu().numpy().data, digest)
-        rigs = [view.lights() for view in self.views if view.lights and "olat" in self.cues]
-        for lights in rigs + [view.flash.light() for view in self.views if view.flash and "flash_pair" in self.cues]:
-            digest = zlib.crc32(np.c_[lights.position, lights.axis, lights.mu, lights.intensity].tobytes(), digest)
-        return f"{digest:08x}"
+    def locate(self, pixel: Int[Tensor, "n"]) -> tuple[Int[Tensor, "n"], Int[Tensor, "n"], Int[Tensor, "n"]]:
+        """The view, row and column."""
+        view = torch.searchsorted(self.starts, pixel, right=True) - 1
+        within, width = pixel - self.starts[view], self.widths[view]
+        return view, within // width, within % width
 
     def move(self, motions: Float[Tensor, "views 3 4"]) -> None:
         """Move the given cameras. Batches then have the gradient of `motions`."""
-        (frames, projections), turns, shifts = self._given, motions[..., :3].mT, motions[..., 3:]
+        (frames, projections), turns, shifts = self.given, motions[..., :3].mT, motions[..., 3:]
         self.motions, self.frames = motions, frames @ turns + torch.nn.functional.pad(shifts.mT, (0, 0, 6, 0))
         left = projections[..., :3] @ turns.detach()
         self.projections = torch.cat([left, projections[..., 3:] - left @ shifts.detach()], 2)
@@ -132,15 +129,12 @@ class Pixels:
         return self.batch(self.drawn[chosen.clamp(max=len(self.drawn) - 1)], patches)
 
     def batch(self, pixel: Int[Tensor, "count"], patches: bool = False) -> Batch:
-        view = torch.searchsorted(self.starts, pixel, right=True) - 1
-        width = self.widths[view]
         if patches:
-            steps = torch.arange(-1, 2, device=pixel.device)
+            steps, width = torch.arange(-1, 2, device=pixel.device), self.widths[self.locate(pixel)[0]]
             pixel = (pixel[:, None, None] + width[:, None, None] * steps[:, None] + steps).flatten()
-            view, width = (each[:, None].expand(-1, 9).flatten() for each in (view, width))
-        within = pixel - self.starts[view]
-        row, frame = within // width, self.frames.index_select(0, view)
-        directions = frame[:, 0] * (within - row * width)[:, None] + frame[:, 1] * row[:, None] + frame[:, 2]
+        view, row, column = self.locate(pixel)
+        frame = self.frames.index_select(0, view)
+        directions = frame[:, 0] * column[:, None] + frame[:, 1] * row[:, None] + frame[:, 2]
         rows = self.rows[pixel]
         cues = {cue: values.index_select(0, rows).float() for cue, values in self.cues.items()}
         known = {cue: values.nan_to_num() for cue, values in cues.items()}
@@ -167,31 +161,5 @@ def _drawn(edge: np.ndarray, margin: int) -> np.ndarray:
     return drawn
 
 
-def _read(views: Sequence[View], cue: str, unit: float, dtype: torch.dtype) -> Tensor:
-    """Straight into one table, so that only a view or two is ever held in full precision."""
-    ends = np.cumsum([1] + [int(view.mask.sum()) for view in views])
-    first = views[0].cues[cue]()
-    # Views with fewer lights than others leave NaN.
-    sides = (max(len(view.lights().mu) for view in views if view.lights), 3) if cue == "olat" else first.shape[1:]
-    table = torch.full((ends[-1], *sides), torch.nan, dtype=dtype)
-
-    def read_view(i: int) -> int:
-        values = torch.tensor(views[i].cues[cue]() if i else first)
-        values[..., : 1 if cue == "depth" else None] /= unit
-        values = values.to(dtype)
-        unusable = ~(values.float() @ torch.ones(values.shape[-1])).isfinite()
-        values[unusable] = torch.nan
-        table[ends[i] : ends[i + 1], : values.shape[1]] = values
-        return int(unusable.sum())
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        if unusable := sum(pool.map(read_view, range(len(views)))):
-            kind = {"olat": "saturated", "polar": "saturated", "flash_pair": "not photographed"}.get(cue, "empty")
-            log.warning("%s: %d pixels under the masks are non-finite or %s, and are ignored", cue, unusable, kind)
-    return table
-
-
-def _typical(view: View) -> float:
-    """The level of a view's LED images."""
-    values = np.abs(view.cues["olat"]()[::7])
-    return float(values[np.isfinite(values)].mean()) or 1.0
+def _joined(images: Iterable[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.concatenate([image.ravel() for image in images]))

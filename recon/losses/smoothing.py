@@ -22,9 +22,9 @@ class Smoothing(Term):
     def forward(self, step: Step) -> Tensor:
         batch, pixels = step.batch, step.pixels
         every = max(len(batch.view) // self.crosses, 1)
-        view, centre = batch.view[::every], step.rendering.unit_normal.detach()[:, ::every]
+        view, row, column = pixels.locate(batch.pixel[::every].contiguous())
+        centre = step.rendering.unit_normal.detach()[:, ::every]
         start, width, height = pixels.starts[view], pixels.widths[view], pixels.heights[view]
-        row, column = (batch.pixel[::every] - start) // width, (batch.pixel[::every] - start) % width
         arm = (step.clock.uniform("smoothing", len(view)) * self.reach).long() + 1
         rows = torch.stack([row - arm, row + arm, row, row]).clamp(min=0).minimum(height - 1)
         columns = torch.stack([column, column, column - arm, column + arm]).clamp(min=0).minimum(width - 1)

@@ -1,7 +1,5 @@
 """From a config and a capture to a system that is ready to train."""
 
-from functools import partial
-
 import torch
 
 from recon.checkpoint import Checkpoint
@@ -33,18 +31,21 @@ def assemble(settings: Config, capture: Capture, bounds: Bounds | None, device: 
     """An untrained system with its data loaded and checked."""
     inspection = Inspection(capture.views, settings.general.skip_checks)
     enforce(inspection.geometry())
-    one_sided = settings.general.start == "shell"
     refines = "poses" in settings.active_components and capture.has_masks
     views = aimed(capture.views, inspection.sights) if refines else capture.views
-    box = settings.data.bounds
-    find_hull = partial(visual_hull, views) if capture.has_masks else partial(surveyed_hull, capture, box)
-    hull = find_hull(None if one_sided else bounds)
     cues = {cue for part in settings.active_losses.values() for cue in (*part.cls.cues, *part.cls.optional_cues)}
-    pixels = Pixels(inspection.views, hull, cues & capture.cues, settings.rays.margin, device)
+
+    def find_hull(bounds: Bounds | None) -> Hull:
+        return visual_hull(views, bounds) if capture.has_masks else surveyed_hull(capture, settings.data.bounds, bounds)
+
+    def load(hull: Hull) -> Pixels:
+        return Pixels(inspection.views, hull, cues & capture.cues, settings.rays.margin, device, settings.data.gpu_gb)
+
+    one_sided = settings.general.start == "shell"
+    pixels = load(hull := find_hull(None if one_sided else bounds))
     enforce(inspection.cues(pixels.cues))
     if one_sided:
-        hull = shell(hull, pixels).within(bounds)
-        pixels = Pixels(capture.views, hull, pixels.cues, settings.rays.margin, device)
+        pixels = load(hull := shell(hull, pixels).within(bounds))
     system = System(settings, hull.bounds, pixels, device)
     if refines:
         system.shared["poses"].begin_at([view.camera for view in views])

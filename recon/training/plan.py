@@ -1,11 +1,10 @@
 """Choosing a run's config, and checking it against the capture before any work is done."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
 
 from recon import plugins, presets
 from recon.config import Config, Data, Tree, is_resolved, resolve, section
@@ -137,12 +136,3 @@ def _fit_to_capture(config: Config, capture: Capture) -> Config:
                 f"Choose another field or component, or set losses.{name}=null"
             )
     return config
-
-
-def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    for key in dict.fromkeys([*old, *new]):
-        before, after = old.get(key), new.get(key)
-        if isinstance(before, dict) and isinstance(after, dict):
-            yield from differences(before, after, f"{prefix}{key}.")
-        elif before != after:
-            yield f"{prefix}{key}", before, after

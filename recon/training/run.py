@@ -21,25 +21,14 @@ from recon.files import locked, write_bytes
 from recon.meshing.formats import write_mesh
 from recon.reconstruction import Reconstruction
 from recon.training.assembly import assemble, choose_device, start
-from recon.training.cost import write_cost
+from recon.training.cost import Cost
 from recon.training.fit import check_logger, fit
-from recon.training.folder import (
-    CONFIG,
-    MESH,
-    METRICS,
-    PICTURES,
-    REFINED,
-    check_unchanged,
-    clear,
-    digests,
-    earlier_run,
-    read_init,
-)
+from recon.training.folder import CONFIG, MESH, METRICS, PICTURES, REFINED, clear, earlier_run
 from recon.training.pictures import write_pictures
 from recon.training.plan import plan
 from recon.training.refinement import refined
+from recon.training.resuming import check_unchanged, digests, fingerprint, read_init
 from recon.training.scores import score_run
-from recon.training.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +75,7 @@ def train(
 def _train(
     data: Path, out: Path, method: str | None, layers: list[Tree], files: bool, stored: Checkpoint | None
 ) -> Result:
-    watch = Stopwatch()
+    cost = Cost()
     if stored and not files and method in (None, stored.config["method"]) and not _names_a_class(layers):
         settings, capture = plan(data, None, [stored.config, *layers], trusted=False)
     else:
@@ -97,17 +86,17 @@ def _train(
     init = read_init(Path(settings.general.init), settings, out) if settings.general.init and not stored else None
     truth = metrics.Truth.read(data, settings.data.format)
     system, hull = assemble(settings, capture, earlier.bounds if (earlier := stored or init) else None, device)
-    fingerprint, parts = system.pixels.fingerprint(), digests(capture, system.pixels)
+    header = checkpoint.header(settings, hull.bounds, fingerprint(system.pixels), capture.views)
+    header["digests"] = digests(system.pixels)
     refusal = metrics.refusal(truth) if truth and "truth" not in settings.general.skip_checks else None
-    watch.lap("loading")
+    cost.lap("loading")
 
     if stored:
-        check_unchanged(stored, settings, fingerprint, parts, data)
+        check_unchanged(stored, header, data)
     else:
         start(system, hull, init)
         clear(out)
     write_bytes(out / CONFIG, yaml.safe_dump(settings.to_tree(), sort_keys=False).encode())
-    header = checkpoint.header(settings, hull.bounds, fingerprint, capture.views) | {"digests": parts}
     if stored and stored.step >= settings.trainer.max_steps:
         log.info("Training had ended: exporting")
         system.load_state_dict(stored.state)
@@ -115,21 +104,21 @@ def _train(
             stored.rewrite(header)
     else:
         fit(system, out, lambda: header | {"refined": refined(system, capture, data)}, stored.path if stored else None)
-    watch.lap("training")
+    cost.lap("training")
     write_pictures(system.to(device), out / PICTURES)
     write_refined(out / REFINED, learned := refined(system, capture, data))
-    watch.lap("pictures")
+    cost.lap("pictures")
     painter = system.shared.get(settings.painter or "")
     mesh = Reconstruction(system.field, settings.mesh, painter, checkpoint.views_in(header)).mesh()
     write_mesh(out / MESH, mesh)
-    watch.lap("meshing")
+    cost.lap("meshing")
     scores = score_run(system, hull, capture, mesh, refusal or truth, learned)
     if scores:
         write_bytes(out / METRICS, json.dumps(scores, indent=1).encode())
-    watch.lap("scoring")
-    log.info("Seconds: %s", watch)
-    write_cost(out, data, watch.seconds, device, resumed=bool(stored))
-    return Result(out, out / MESH, scores, watch.seconds)
+    cost.lap("scoring")
+    log.info("Seconds: %s", ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in cost.seconds.items()))
+    cost.write(out, data, device, resumed=bool(stored))
+    return Result(out, out / MESH, scores, cost.seconds)
 
 
 def _names_a_class(tree: Any) -> bool:

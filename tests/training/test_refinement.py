@@ -19,6 +19,7 @@ from recon.models.clock import Clock
 from recon.models.components.lights import LightRig
 from recon.models.components.poses import Poses, drift, following, held
 from recon.training.aiming import aimed
+from recon.training.resuming import fingerprint
 from tests import leds, scenes
 from tests.models.shapes import BOUNDS, Ball, observer
 
@@ -53,7 +54,7 @@ def test_all_that_is_tied_to_a_camera_moves_as_if_its_file_had_changed(lit, tmp_
     folder = shutil.copytree(lit, tmp_path / "moved")
     move_cameras(folder, *np.random.default_rng(0).normal(0, 0.01, (2, 12, 3)))
     pixels, wanted = (observer(each, ("normal", "olat")).pixels for each in (lit, folder))
-    poses, before = Poses(BOUNDS, pixels), pixels.fingerprint()
+    poses, before = Poses(BOUNDS, pixels), fingerprint(pixels)
     poses.begin_at([view.camera for view in wanted.views])
     pixels.move(poses.motions())
     ours, theirs = (each.batch(pixels.drawn[::37].clone()) for each in (pixels, wanted))
@@ -63,7 +64,7 @@ def test_all_that_is_tied_to_a_camera_moves_as_if_its_file_had_changed(lit, tmp_
     points, others = theirs.origins + 5.5 * theirs.directions, (ours.view + 1) % 12
     assert (pixels.rows_at(others, points[:, None]) == wanted.rows_at(others, points[:, None])).float().mean() > 0.99
     torch.testing.assert_close(*(LightRig(BOUNDS, each)(ours.view, points)[0] for each in (pixels, wanted)))
-    assert pixels.fingerprint() == before
+    assert fingerprint(pixels) == before
     scored = as_refined(pixels.views, {"cameras": {3: wanted.views[3].camera.projection}})
     np.testing.assert_allclose(scored[3].cues["normal"](), wanted.views[3].cues["normal"](), atol=1e-5)
     assert miss(scored[3:4], wanted.views[3:4]) < 1e-6 and scored[2] is pixels.views[2]

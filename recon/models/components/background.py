@@ -37,9 +37,8 @@ class Background(Component):
 
     def forward(self, rendering: Rendering, components: Mapping[str, Any]) -> Float[Tensor, "4 rays"]:
         """Linear RGB, and how much its square root varies nearby."""
-        view, pixels = rendering.batch.view, self.pixels
-        within, width = rendering.batch.pixel - pixels.starts[view], pixels.widths[view]
-        places = (within % width, width), (within // width, pixels.heights[view]), (view, len(pixels.shapes))
+        pixels, (view, row, column) = self.pixels, self.pixels.locate(rendering.batch.pixel)
+        places = (column, pixels.widths[view]), (row, pixels.heights[view]), (view, len(pixels.shapes))
         where = torch.stack([(2 * place + 1) / side - 1 for place, side in places], 1)[None, None, None]
         return functional.grid_sample(self.plates, where, padding_mode="border", align_corners=False)[0, :, 0, 0]
 
