@@ -18,7 +18,7 @@ import recon
 from recon.data.camera import Camera
 from recon.data.readers import read_capture
 from recon.data.readers.native import write_cameras
-from recon.evaluate.scan import scan_error
+from recon.evaluate.protocols import scan_error
 from recon.evaluate.surface import Surface
 from recon.evaluate.visibility import Sight
 

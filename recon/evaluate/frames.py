@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
@@ -13,7 +14,7 @@ from recon.evaluate.surface import Surface
 from recon.evaluate.truth import Truth
 from recon.evaluate.visibility import Sight, outside_masks, pixels_of
 
-PROBES, NORMAL_VIEWS = 20_000, 6
+PROBES, NORMAL_VIEWS = 20_000, 4
 LEAST_SCAN_SPAN, MOST_TRUE_DEGREES = 0.15, 25
 SKIP = "--skip-checks (for train and sweep, skip_checks=[truth])"
 FIX = f"Put it in the cameras' frame and units, or score it anyway with {SKIP}"
@@ -30,24 +31,26 @@ class Tolerance(NamedTuple):
 TRUTH, RECONSTRUCTION = Tolerance(0.85, 0.03, 0.1), Tolerance(0.25, 0.1, 0.2)
 
 
-def check_mesh(mesh: Surface, views: Sequence[View], tolerance: Tolerance = RECONSTRUCTION) -> Sight:
+def check_mesh(mesh: Surface, views: Sequence[View], tolerance: Tolerance = RECONSTRUCTION) -> None:
     sight = Sight.of(mesh, views, PROBES)
     if not views[0].has_mask:
-        return sight
+        return
     if sight.share < tolerance.least_hit:
         raise ReconError(f"{mesh.name} covers only {sight.share:.1%} of the masks. {FIX}")
     _check_inside(sight.points, mesh.name, views, tolerance)
     if sight.share < TRUTH.least_hit:
         # A partial mesh stays within the masks, and one with a background covers them. A misplaced one does neither.
         _check_inside(mesh.sample(PROBES), mesh.name, views, TRUTH)
-    return sight
 
 
 def check_truth(truth: Truth) -> None:
     views = truth.capture.views
-    if "normal" in truth.capture.cues:
+    if has_normals := "normal" in truth.capture.cues:
         check_normals(views, f"the true normals of {truth.folder}")
-    if truth.mesh and (angles := check_mesh(truth.mesh, views, TRUTH).angles):
+    if truth.mesh:
+        check_mesh(truth.mesh, views, TRUTH)
+    if truth.mesh and has_normals:
+        angles = Sight.of(truth.mesh, _few(views), PROBES, with_angles=True).angles
         # A scan's faces may be wound either way.
         typical = np.nanmedian(90 - np.abs(np.concatenate(list(angles.values())) - 90))
         if typical > MOST_TRUE_DEGREES:
@@ -64,10 +67,13 @@ def check_truth(truth: Truth) -> None:
 def check_normals(views: Sequence[View], name: str) -> None:
     """Normals face the camera, and point outward at the outline."""
     away, outward = [], []
-    for view in views[:: -(-len(views) // NORMAL_VIEWS)]:
-        normals, pixels = np.nan_to_num(view.cues["normal"]()), np.nonzero(view.mask)
-        away.append(np.einsum("ni,ni->n", normals, view.camera.directions(*pixels[::-1])) > 0.1)
-        outline = -np.array(np.gradient(view.mask.astype(np.float32), axis=(1, 0)))[:, view.mask].T
+    for view in _few(views):
+        normals, (rows, columns) = np.nan_to_num(view.cues["normal"]()), np.nonzero(view.mask)
+        some = slice(0, None, len(rows) // PROBES + 1)
+        away.append(np.einsum("ni,ni->n", normals[some], view.camera.directions(columns[some], rows[some])) > 0.1)
+        outline = -np.dstack(cv2.spatialGradient(view.mask.astype(np.uint8)))[rows, columns]
+        on_it = np.flatnonzero(outline[:, 0] | outline[:, 1])
+        outline, normals = outline[on_it], normals[on_it]
         outward.append((outline * (normals @ view.camera.rotation[:2].T)).sum(0) / abs(outline).sum(0).clip(min=1))
     if np.concatenate(away).mean() > 0.2 or np.mean(outward, 0).min() < -0.1:
         raise ReconError(
@@ -77,9 +83,13 @@ def check_normals(views: Sequence[View], name: str) -> None:
         )
 
 
+def _few(views: Sequence[View]) -> Sequence[View]:
+    return views[:: -(-len(views) // NORMAL_VIEWS)]
+
+
 def _size(views: Sequence[View]) -> float:
     """The object's, in pixels."""
-    return float(np.sqrt(np.median([view.mask.sum() for view in views])))
+    return float(np.sqrt(np.median([np.count_nonzero(view.mask) for view in views])))
 
 
 def _check_inside(points: Float[ndarray, "n 3"], name: str, views: Sequence[View], tolerance: Tolerance) -> None:

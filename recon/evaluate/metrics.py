@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from recon.errors import ReconError
 from recon.evaluate import frames, protocols
 from recon.evaluate.surface import Surface
 from recon.evaluate.truth import Truth
+from recon.evaluate.visibility import degrees_between
 from recon.options import Views, validate
 from recon.presets import parse_yaml
 
@@ -30,12 +31,13 @@ class _Choice:
 
 def score(mesh: Surface, truth: Truth, views: Sequence[View]) -> Metrics:
     """The default protocol's scores that depend on rays through the views' masks."""
-    return protocols.through_masks(mesh, truth, views).scores
+    return evaluate(mesh, replace(truth, capture=Capture(tuple(views)), scan=None))
 
 
 def evaluate(mesh: Surface, truth: Truth) -> Metrics:
     """The default protocol's scores, for a mesh and truth that are known to be in the cameras' frame."""
-    return protocols.default(mesh, truth).scores
+    protocols.default(sheet := protocols.Sheet(), mesh, truth)
+    return sheet.scores
 
 
 def refusal(truth: Truth) -> str | None:
@@ -73,20 +75,22 @@ def eval(
         raise ReconError(f"unknown protocol '{protocol}'. Use one of {', '.join(protocols.PROTOCOLS)}")
     if path.is_dir() and protocol != "normal-maps":
         raise ReconError(f"{path} is a folder. Give a mesh's file, or for normal maps add --protocol normal-maps")
-    if (truth := Truth.read(data, format)) is None:
+    if (truth := Truth.read(data, format, verify=False)) is None:
         raise ReconError(f"{data} has no ground truth. Add mesh_gt.ply, scan_points.ply or normal_gt/")
     estimate = _read_normal_maps(path, data, format) if path.is_dir() else Surface.read(path)
     if not skip_checks:
         frames.check_truth(truth)
-    truth = truth.through(views)
+    truth, sheet = truth.through(views), protocols.Sheet()
     if isinstance(estimate, Surface):
         if not skip_checks:
             frames.check_mesh(estimate, truth.capture.views)
-        sheet = protocols.PROTOCOLS[protocol](estimate, truth)
+        protocols.PROTOCOLS[protocol](sheet, estimate, truth)
     else:
         if not skip_checks:
             frames.check_normals(estimate.views, f"the normals in {path}")
-        sheet = protocols.normal_maps(estimate.select(views, []) if views else estimate, truth)
+        estimate = estimate.select(views, []) if views else estimate
+        pairs = zip(estimate.views, protocols.views_with_normals(truth), strict=True)
+        sheet.add_angles({a.index: degrees_between(a.cues["normal"](), b.cues["normal"]()) for a, b in pairs})
     log.info("Protocol: %s, with distances in %s", protocol, units := _units(truth, protocol))
     for side, steps in sheet.culled.items():
         log.info("Culled from the %s: %s", side, ", ".join(f"{step} {share:.2%}" for step, share in steps.items()))

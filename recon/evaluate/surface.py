@@ -10,8 +10,11 @@ import trimesh
 from embreex import mesh_construction, rtcore_scene
 from jaxtyping import Float, Int
 from numpy import ndarray
+from scipy.spatial import KDTree
 
 from recon.errors import ReconError
+
+SLAB_FACES = 1 << 17
 
 
 def read_geometry(path: Path) -> tuple[Float[ndarray, "v 3"], Int[ndarray, "f 3"]]:
@@ -19,8 +22,10 @@ def read_geometry(path: Path) -> tuple[Float[ndarray, "v 3"], Int[ndarray, "f 3"
     if not path.is_file():
         raise ReconError(f"{path} does not exist. Check the path")
     try:
-        geometry: Any = trimesh.load_scene(path, process=False, skip_materials=True).to_geometry()
-        vertices, faces = np.array(geometry.vertices, float), np.array(getattr(geometry, "faces", []), np.int64)
+        geometry: Any = trimesh.load(path, process=False, skip_materials=True)
+        if isinstance(geometry, trimesh.Scene):
+            geometry = geometry.to_geometry()
+        vertices, faces = np.asarray(geometry.vertices, float), np.asarray(getattr(geometry, "faces", []), np.int64)
     except Exception as error:  # Each of trimesh's parsers fails in its own way.
         raise ReconError(f"{path} is truncated or is not a mesh ({error}). Export it again as PLY") from error
     if not len(vertices) or not np.isfinite(vertices).all():
@@ -40,10 +45,8 @@ class Surface:
     @classmethod
     def read(cls, path: Path) -> "Surface":
         vertices, faces = read_geometry(path)
-        if not len(faces):
-            raise ReconError(f"{path} has no faces. Give a triangle mesh")
-        if not igl.doublearea(vertices, faces).any():
-            raise ReconError(f"{path} is empty: its faces have no area. Export it again")
+        if not len(faces) or not igl.doublearea(vertices, faces).any():
+            raise ReconError(f"{path} is empty: it has no faces, or they have no area. Give a triangle mesh")
         return cls(vertices, faces, str(path))
 
     def sample(self, count: int) -> Float[ndarray, "count 3"]:
@@ -61,6 +64,19 @@ class Surface:
         """Each point's distance to the surface, and the face and point that are nearest."""
         squared, face, nearest = self._tree.squared_distance(self.vertices, self.faces, np.ascontiguousarray(points))
         return np.sqrt(squared), face, nearest
+
+    def distances(self, points: Float[ndarray, "n 3"]) -> Float[ndarray, "n"]:
+        """Those of `closest`, slab by slab. A search tree of all faces takes twice the time, and 250 bytes for each."""
+        bounds = KDTree(self.vertices[self.faces[:: len(self.faces) // SLAB_FACES + 1, 0]]).query(points)[0]
+        order = np.argsort(self.vertices[self.faces[:, 0], 0])
+        for slab in np.array_split(order, len(order) // SLAB_FACES + 1):
+            faces = self.faces[np.sort(slab)]
+            span = self.vertices[faces, 0]
+            near = (points[:, 0] + bounds >= span.min()) & (points[:, 0] - bounds <= span.max())
+            if near.any():
+                squared = igl.point_mesh_squared_distance(points[near], self.vertices, faces)[0]
+                bounds[near] = np.minimum(bounds[near], np.sqrt(squared))
+        return bounds
 
     def cast(self, origin: Float[ndarray, "*n 3"], directions: Float[ndarray, "n 3"]) -> tuple[ndarray, ndarray]:
         """First hits of unit rays and their faces' normals, NaN where a ray misses."""

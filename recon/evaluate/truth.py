@@ -29,14 +29,15 @@ class Truth:
     """The cameras', if the capture declares one."""
 
     @classmethod
-    def read(cls, folder: Path, format: str | None = None) -> "Truth | None":
+    def read(cls, folder: Path, format: str | None = None, verify: bool = True) -> "Truth | None":
+        """`verify` decodes each normal map, so that a damaged one stops a run before it trains."""
         reader = find_reader(folder, format)
         mesh, scan, normals = reader.truth(folder)
         if not (mesh or scan or normals):
             return None
         capture = reader.read_true_normals(folder) if normals else reader.read(folder, TRUE_NORMALS)
-        for view in capture.views if normals else ():
-            view.cues["normal"]()  # A damaged map should stop a run before it trains.
+        for view in capture.views if normals and verify else ():
+            view.cues["normal"]()
         surface, points = Surface.read(mesh) if mesh else None, read_geometry(scan)[0] if scan else None
         if not capture.has_masks and (surface or normals):
             capture = replace(capture, views=tuple(view.within(_silhouette(surface, view)) for view in capture.views))

@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy import ndarray
+from scipy.spatial import KDTree
 
 from recon.data.capture import View
 from recon.errors import ReconError
 from recon.evaluate.surface import Surface
 
-MAX_RAYS = 1 << 25
+MAX_RAYS, RAYS_AT_ONCE = 1 << 25, 1 << 18
 # A hit this near to a point, in the mesh's radii, is the point itself.
 SAME_POINT = 1e-4
-CULLING_PIXELS = 2
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,23 @@ class Sight:
     points: Float[ndarray, "hits 3"]
     rays: int
     angles: dict[int, Float[ndarray, "rays"]]
-    """For each view with true normals: the hit faces' errors in degrees, NaN where there is no hit or no truth."""
+    """For each view, if asked for and it has true normals: the hit faces' errors in degrees, or NaN."""
 
     @classmethod
-    def of(cls, mesh: Surface, views: Sequence[View], most: int | None = None) -> "Sight":
+    def of(cls, mesh: Surface, views: Sequence[View], most: int | None = None, with_angles: bool = False) -> "Sight":
         """Through every mask pixel, or a fixed random subset of about `most`."""
-        total = sum(int(view.mask.sum()) for view in views)
+        total = sum(np.count_nonzero(view.mask) for view in views)
         if not most and total > MAX_RAYS:
             raise ReconError(f"the masks have {total:,} pixels, and this protocol takes {MAX_RAYS:,}. Use 'default'")
         random, hits, rays, angles = np.random.default_rng(0), [], 0, {}
         for view in views:
-            rows, columns = np.nonzero(view.mask)
-            chosen = random.random(len(rows)) < (most or total) / total
-            points, normals = mesh.cast(view.camera.centre, view.camera.directions(columns[chosen], rows[chosen]))
+            pixels = np.flatnonzero(view.mask)
+            chosen = random.random(len(pixels)) < (most or total) / max(total, 1)
+            rows, columns = np.divmod(pixels[chosen], view.mask.shape[1])
+            points, normals = mesh.cast(view.camera.centre, view.camera.directions(columns, rows))
             hits.append(points[np.isfinite(points).all(1)])
             rays += len(points)
-            if "normal" in view.cues:
+            if with_angles and "normal" in view.cues:
                 angles[view.index] = degrees_between(view.cues["normal"]()[chosen], normals)
         if not any(map(len, hits)):
             raise ReconError(f"no ray through the masks hits {mesh.name}. Put it in the cameras' frame and units")
@@ -70,12 +71,14 @@ def outside_masks(views: Sequence[View], points: Float[ndarray, "n 3"], margin: 
     Ignored pixels say nothing, and neither does the space beyond a frame that cuts the object off.
     """
     count = np.zeros(len(points), int)
-    for view in views:
+    for view in (view for view in views if view.mask.any()):
         allowed = view.mask if view.ignored is None else view.mask | view.ignored
-        gap = cv2.distanceTransform((~allowed).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-        (rows, columns), framed = pixels_of(view, points)
-        count[framed] += gap[rows, columns] > margin
-        count[~framed] += min(gap[[0, -1]].min(), gap[:, [0, -1]].min()) > margin
+        borders = cv2.findContours(allowed.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+        border = np.concatenate(borders)[:, 0, ::-1]
+        pixels, framed = pixels_of(view, points)
+        off = ~allowed[tuple(pixels)]
+        count[np.flatnonzero(framed)[off]] += KDTree(border).query(pixels.T[off])[0] > margin
+        count[~framed] += np.minimum(border, np.array(allowed.shape) - 1 - border).min() > margin
     return count
 
 
@@ -93,10 +96,16 @@ def visible(mesh: Surface, views: Sequence[View], points: Float[ndarray, "n 3"],
     return seen
 
 
-def _within_masks(mesh: Surface, views: Sequence[View], points: Float[ndarray, "n 3"]) -> Bool[ndarray, "n"]:
-    """Real masks have false holes, and neighbouring views share them, so it takes a majority."""
-    return outside_masks(views, points, CULLING_PIXELS) <= len(views) // 2
-
-
-CULLINGS = {"masks": _within_masks, "visibility": visible}
-"""Which of a mesh's points `recon export --cull` keeps."""
+def render(mesh: Surface, view: View) -> tuple[Float[ndarray, "height width"], Float[ndarray, "hits 3"]]:
+    """Camera z, which is 0 off the mesh, and the faces' normals in the camera's axes."""
+    camera = view.camera
+    pixels, framed = pixels_of(view, mesh.vertices)
+    low, high = (pixels.min(1), pixels.max(1) + 1) if framed.all() else ((0, 0), view.mask.shape)
+    window = np.mgrid[low[0] : high[0], low[1] : high[1]].reshape(2, -1)
+    depth, normals = np.zeros(view.mask.shape, np.float32), []
+    for rows, columns in np.array_split(window, -(-window.shape[1] // RAYS_AT_ONCE), axis=1):
+        points, facing = mesh.cast(camera.centre, camera.directions(columns, rows))
+        z = np.nan_to_num((points - camera.centre) @ camera.rotation[2], posinf=0).clip(min=0).astype(np.float32)
+        depth[rows, columns] = z
+        normals.append(facing[z > 0] @ camera.rotation.T)
+    return depth, np.concatenate(normals)

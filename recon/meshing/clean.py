@@ -1,13 +1,16 @@
-"""Removing floaters and inner shells."""
+"""Removing floaters, inner shells and faces."""
 
 import logging
 
 import igl
 import numpy as np
+import trimesh
 from jaxtyping import Float, Int
 from numpy import ndarray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+
+from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
 
@@ -45,12 +48,33 @@ def keep_solids(vertices: Float[ndarray, "v 3"], faces: Int[ndarray, "f 3"]) -> 
     stays = np.isin(part, kept)
     if len(kept) < count:
         log.info("Mesh: removed %d floaters and inner shells (%d vertices)", count - len(kept), (~stays).sum())
-    return vertices[stays], (np.cumsum(stays, dtype=faces.dtype) - 1)[faces[stays[faces[:, 0]]]]
+    return without_unused(vertices, faces[stays[faces[:, 0]]])
 
 
 def keep_pieces(vertices: Float[ndarray, "v 3"], faces: Int[ndarray, "f 3"], share: float) -> tuple[ndarray, ndarray]:
     """Those pieces of an open surface that have more than `share` of the largest one's area."""
     piece = igl.bfs_orient(faces)[1]
     areas = np.bincount(piece, igl.doublearea(vertices, faces))
-    used, corners = np.unique(faces[areas[piece] > share * areas.max()], return_inverse=True)
-    return vertices[used], corners.reshape(-1, 3)
+    return without_unused(vertices, faces[areas[piece] > share * areas.max()])
+
+
+def without_unused(vertices: Float[ndarray, "v 3"], faces: Int[ndarray, "f 3"]) -> tuple[ndarray, ndarray]:
+    used = np.zeros(len(vertices), bool)
+    used[faces] = True
+    return vertices[used], (np.cumsum(used, dtype=faces.dtype) - 1)[faces]
+
+
+def decimate(mesh: trimesh.Trimesh, count: int) -> trimesh.Trimesh:
+    """At most `count` faces, by quadric edge collapses that keep the topology: a closed mesh stays closed."""
+    if len(mesh.faces) <= count:
+        return mesh
+    # Culling can leave two fans on one vertex, and qslim's tolerances are absolute.
+    faces, sources = igl.split_nonmanifold(np.array(mesh.faces))
+    centre, size = mesh.bounds.mean(0), mesh.extents.max()
+    scaled = np.array(mesh.vertices[sources] - centre) / size
+    vertices, faces = igl.qslim(scaled, faces.astype(np.int32), count)[:2]
+    if not 0 < len(faces) <= count:
+        raise ReconError(
+            f"--faces: this mesh's parts and holes need more than {count} faces. Give {len(faces)} or more"
+        )
+    return trimesh.Trimesh(vertices * size + centre, faces, process=False)

@@ -48,7 +48,9 @@ def extract_sheets(
     if not len(counts):
         raise ReconError("the field has no surface inside its bounds, so no mesh was written. Check masks and cameras")
     sums = np.stack([np.bincount(quads.ravel(), each.repeat(4)) for each in np.concatenate(crossings).T], 1)
-    return _tidy((sums / counts[:, None] - middle) * spacing, quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3))
+    vertices = (sums / counts[:, None] - middle) * spacing
+    faces, piece = igl.bfs_orient(quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3))
+    return keep_pieces(vertices, igl.orient_outward(vertices, faces, piece[:, None])[0], FLOATER_SHARE)
 
 
 def _survey(field: Unsigned, bounds: Bounds, spacing: float) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -82,8 +84,3 @@ def _probe(
     mean = weights @ STEPS
     surface = (weights @ STEPS**2 - mean**2 < REACH**2) & (distance.amin(1) < HIGHEST_BOTTOM)
     return normal * (torch.where(mean == 0, 1e-6, mean) * unit)[:, None], surface
-
-
-def _tidy(vertices: ndarray, faces: ndarray) -> tuple[ndarray, ndarray]:
-    faces, piece = igl.bfs_orient(faces)
-    return keep_pieces(vertices, igl.orient_outward(vertices, faces, piece[:, None])[0], FLOATER_SHARE)

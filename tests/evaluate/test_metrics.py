@@ -6,7 +6,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 import recon
-from recon.evaluate.scan import scan_error
+from recon.evaluate.protocols import scan_error
 from recon.evaluate.surface import Surface
 from tests import scenes
 
@@ -48,6 +48,15 @@ def test_scan_error_is_the_noise_whatever_the_motion(seed):
     scan = (points + box.face_normals[faces] * random.normal(0, 0.1, (len(points), 1)))[seen]
     moved = Rotation.from_rotvec(random.normal(0, 0.01, 3)).apply(scan) + random.normal(0, 0.5, 3)
     assert scan_error(Surface(box.vertices, box.faces), moved) == pytest.approx(0.1 * np.sqrt(2 / np.pi), rel=0.05)
+
+
+@pytest.mark.parametrize("spread", [0.01, 3])
+def test_distances_by_slabs_are_those_of_brute_force(monkeypatch, spread):
+    monkeypatch.setattr("recon.evaluate.surface.SLAB_FACES", 40)
+    mesh = trimesh.creation.icosphere(2) + trimesh.creation.box((5, 0.1, 0.1))
+    points = np.random.default_rng(0).normal(mesh.vertices, spread)
+    expected = trimesh.proximity.closest_point_naive(mesh, points)[1]
+    np.testing.assert_allclose(Surface(mesh.vertices, mesh.faces).distances(points), expected, atol=1e-9)
 
 
 def test_refusals(ball, dented, tmp_path):

@@ -10,9 +10,10 @@ from PIL import Image
 from scipy.ndimage import map_coordinates
 
 from recon import ReconError
-from recon.meshing.baking import bake
-from recon.meshing.reduce import decimate, keep_faces
-from recon.meshing.textured import write_textured
+from recon.meshing import formats
+from recon.meshing.clean import decimate
+from recon.meshing.formats import write_mesh
+from recon.meshing.textures import bake
 
 
 def paint(points):
@@ -69,7 +70,7 @@ def ring():
 
 
 def test_glb_follows_gltfs_conventions(ring, tmp_path):
-    write_textured(tmp_path / "a.glb", *ring)
+    write_mesh(tmp_path / "a.glb", *ring)
     triangles, normals, uv, colour, finish, material = read_glb(tmp_path / "a.glb")
     np.testing.assert_allclose(triangles, ring[0].triangles, atol=1e-6)
     np.testing.assert_allclose(normals, ring[0].vertex_normals[ring[0].faces], atol=1e-3)
@@ -80,14 +81,29 @@ def test_glb_follows_gltfs_conventions(ring, tmp_path):
 
 
 def test_radiance_is_unlit_and_no_metal(ring, tmp_path):
-    write_textured(tmp_path / "a.glb", ring[0], bake(ring[0], lambda points: paint(points)[:, :3], "radiance", 64))
+    write_mesh(tmp_path / "a.glb", ring[0], bake(ring[0], lambda points: paint(points)[:, :3], "radiance", 64))
     *_, finish, material = read_glb(tmp_path / "a.glb")
     assert finish is None and material.pbrMetallicRoughness.metallicFactor == 0
     assert material.name == "radiance" and "KHR_materials_unlit" in material.extensions
 
 
+@pytest.mark.parametrize("kind", [None, "albedo", "radiance"])
+def test_a_glb_without_textures_is_no_metal(tmp_path, kind):
+    mesh = trimesh.creation.icosphere(1)
+    if kind:
+        formats.paint(mesh, np.full(mesh.vertices.shape, 0.2), kind)
+    write_mesh(tmp_path / "a.glb", mesh)
+    file = pygltflib.GLTF2().load(tmp_path / "a.glb")
+    material = file.materials[file.meshes[0].primitives[0].material]
+    assert material.pbrMetallicRoughness.metallicFactor == 0
+    assert ("KHR_materials_unlit" in material.extensions) == (kind == "radiance")
+    if kind:
+        visual = trimesh.load_scene(tmp_path / "a.glb", skip_materials=True).dump()[0].visual
+        assert (visual.vertex_colors[:, :3] == 0.2 * 255).all()
+
+
 def test_obj_stays_closed_and_names_its_maps(ring, tmp_path):
-    write_textured(tmp_path / "my ring.obj", *ring)
+    write_mesh(tmp_path / "my ring.obj", *ring)
     vertices, uv, _, faces, uv_faces, _ = igl.readOBJ(tmp_path / "my ring.obj")
     assert trimesh.Trimesh(vertices, faces, process=False).is_watertight
     library = (tmp_path / "my ring.obj").read_text().split("mtllib")[1].split()[0]
@@ -103,7 +119,7 @@ def test_a_spiral_ramp_does_not_overlap_itself(scale):
     corner = np.arange(angle.size).reshape(angle.shape)[:-1, :-1].reshape(-1, 1)
     mesh = trimesh.Trimesh(vertices * scale, np.r_[corner + np.array([0, 100, 1]), corner + np.array([1, 100, 101])])
     textures = bake(mesh, lambda points: paint(points / scale), "albedo", 192)
-    uv = textures.atlas.uv[textures.atlas.faces] * [1, -1] + [0, 1]
+    uv = textures.uv[textures.faces] * [1, -1] + [0, 1]
     assert_painted(mesh.triangles / scale, uv, textures.colour, textures.finish)
 
 
@@ -116,7 +132,7 @@ def test_decimation_keeps_shape_and_topology(ring, scale, shift):
 
 
 def test_decimation_of_a_ragged_mesh_and_past_its_limit(ring):
-    ragged = keep_faces(ring[0], np.random.default_rng(0).random(len(ring[0].faces)) > 0.05)
+    ragged = ring[0].submesh([np.random.default_rng(0).random(len(ring[0].faces)) > 0.05], append=True)
     assert 1400 < len(decimate(ragged, 1500).faces) <= 1500
     with pytest.raises(ReconError, match="need more than 20 faces"):
         decimate(trimesh.util.concatenate([ring[0].copy().apply_translation([0, 0, i]) for i in range(2)]), 20)

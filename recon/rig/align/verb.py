@@ -22,8 +22,8 @@ from recon.data.images import write_normals
 from recon.data.readers import read_capture, reading_settings
 from recon.errors import ReconError
 from recon.evaluate.frames import check_mesh
-from recon.evaluate.rendering import render
 from recon.evaluate.surface import Surface
+from recon.evaluate.visibility import render
 from recon.files import atomic_folder, write_bytes
 from recon.meshing.formats import check_suffix, write_mesh
 from recon.rig.align.fitting import move
