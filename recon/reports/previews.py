@@ -84,7 +84,7 @@ def preview(path: Path, stage: Stage | None, most_faces: int) -> Preview:
 def coarse_copy(mesh: Surface, most_faces: int) -> tuple[ndarray, ndarray]:
     """Merges the vertices in each cell of a grid.
 
-    `meshing.reduce.decimate` is finer, but takes 14 s a million faces, and a page has hundreds of meshes. It also keeps
+    `meshing.clean.decimate` is finer, but takes 14 s a million faces, and a page has hundreds of meshes. It also keeps
     the topology, so it cannot bring another tool's debris within the budget.
     """
     vertices, faces, cells = mesh.vertices, mesh.faces, np.sqrt(most_faces)
