@@ -17,8 +17,7 @@ BackendName = Literal["auto", "pytorch", "numba", "triton", "tinycudann"]
 def backend(name: BackendName, device: torch.device) -> Backend:
     """The named back end; `auto` is the fused one for the device."""
     if name == "auto":
-        fused: dict[str, BackendName] = {"cpu": "numba", "cuda": "triton"}
-        name = fused.get(device.type, "pytorch")
+        name = "numba" if device.type == "cpu" else "triton" if device.type == "cuda" else "pytorch"
     if name == "pytorch":
         return Backend()
     if device.type != (needed := "cpu" if name == "numba" else "cuda"):
@@ -29,8 +28,5 @@ def backend(name: BackendName, device: torch.device) -> Backend:
         kernels = import_module(f"recon.kernels.{needed}")
     except ModuleNotFoundError as error:
         raise ReconError(f"the {name} back end needs {error.name}: install it, or set backend=pytorch") from error
-    if name == "numba":
-        kernels.share_threads()
-    else:
-        kernels.start_driver()
+    kernels.start()
     return FusedBackend(name, kernels)

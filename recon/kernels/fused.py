@@ -1,5 +1,6 @@
 """Autograd wiring for the fused kernels, shared by the CPU and the GPU."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +11,12 @@ from torch.autograd.function import once_differentiable
 from recon.kernels.lattice import Lattice
 from recon.kernels.levels import Levels
 from recon.kernels.reference import Backend
+
+# Every processor's tile divides this.
+PADDING = 64
+
+Pass = tuple[Tensor, Tensor, Callable[[Tensor, Tensor, Tensor], tuple[Tensor, ...]]]
+"""Two outputs and their backward pass, which takes their gradients, adds to the table's, and returns the weights'."""
 
 
 class FusedBackend(Backend):
@@ -22,24 +29,21 @@ class FusedBackend(Backend):
     def __init__(self, name: str, kernels: ModuleType) -> None:
         self.name, self.kernels = name, kernels
 
-    def encode(
-        self, points: Tensor, table: Tensor, levels: Levels, sink: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def encode(self, points: Tensor, table: Tensor, levels: Levels, sink: Tensor | None = None) -> tuple:
         if points.requires_grad:
             return super().encode(points, table, levels)
-        return _Encode.apply(self.kernels, points, table, levels, sink)
+        return _Fused.apply(self.kernels.encode, points, levels, sink, table)
 
     def sdf(
         self, points: Tensor, table: Tensor, hidden: Tensor, output: Tensor, levels: Levels, sink: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         if points.requires_grad:
             return super().sdf(points, table, hidden, output, levels)
-        return _Sdf.apply(self.kernels, points, table, hidden.contiguous(), output, levels, sink)
+        return _Fused.apply(self.kernels.sdf, points, levels, sink, table, hidden.contiguous(), output)
 
     @torch.no_grad()
     def distance(self, points: Tensor, table: Tensor, hidden: Tensor, output: Tensor, levels: Levels) -> Tensor:
-        columns = _columns(self.kernels, points.T)
-        return self.kernels.distance(columns, table, hidden.contiguous(), output, levels)[: len(points)]
+        return self.kernels.distance(_columns(points), table, hidden.contiguous(), output, levels)[: len(points)]
 
     def trace(
         self,
@@ -51,61 +55,29 @@ class FusedBackend(Backend):
         jitter: Tensor,
         count: int,
     ) -> Tensor:
-        rays = _columns(self.kernels, origins.T, directions.T, length[None], jitter[None])
-        return self.kernels.trace(lattice, rays.detach(), band, count)[:, : len(length)].T
+        rays = torch.cat([origins.T, directions.T, length[None], jitter[None]]).detach()
+        return self.kernels.trace(lattice, _columns(rays.T), band, count)[:, : len(length)].T
 
 
-def _columns(kernels: ModuleType, *parts: Tensor) -> Tensor:
-    """Stack rows, padded with zeros to whole tiles so that no kernel has a ragged edge."""
-    stacked = torch.cat(parts) if len(parts) > 1 else parts[0]
-    padding = -stacked.shape[-1] % kernels.TILE
-    return (torch.nn.functional.pad(stacked, (0, padding)) if padding else stacked).contiguous()
+def _columns(values: Tensor) -> Tensor:
+    """With the first axis last, and padded with zeros to whole tiles so that no kernel has a ragged edge."""
+    columns, padding = values.movedim(0, -1), -len(values) % PADDING
+    return (torch.nn.functional.pad(columns, (0, padding)) if padding else columns).contiguous()
 
 
-class _Encode(torch.autograd.Function):
+class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, kernels: ModuleType, points: Tensor, table: Tensor, levels: Levels, sink: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        columns = _columns(kernels, points.T)
-        ctx.save_for_backward(columns, table)
-        ctx.settings = kernels, levels, sink
-        features, jacobian = kernels.encode(columns, table, levels)
-        return features[:, : len(points)].T, jacobian[..., : len(points)].permute(2, 0, 1)
+    def forward(ctx: Any, kernel: Any, points: Tensor, levels: Levels, sink: Tensor | None, *weights: Tensor) -> tuple:
+        """The table is the first of the weights."""
+        *outputs, ctx.backward_pass = kernel(_columns(points), *weights, levels)
+        ctx.save_for_backward(*weights)
+        ctx.sink = sink
+        return tuple(each[..., : len(points)].movedim(-1, 0) for each in outputs)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, d_features: Tensor, d_jacobian: Tensor) -> tuple[Tensor | None, ...]:
-        (columns, table), (kernels, levels, sink) = ctx.saved_tensors, ctx.settings
-        d_table = torch.zeros_like(table) if sink is None else sink
-        upstream = _columns(kernels, d_features.T), _columns(kernels, d_jacobian.permute(1, 2, 0))
-        kernels.encode_backward(columns, *upstream, levels, d_table)
-        return None, None, d_table if sink is None else None, None, None
-
-
-class _Sdf(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        kernels: ModuleType,
-        points: Tensor,
-        table: Tensor,
-        hidden: Tensor,
-        output: Tensor,
-        levels: Levels,
-        sink: Tensor | None,
-    ) -> tuple[Tensor, Tensor]:
-        columns = _columns(kernels, points.T)
-        result, encoding = kernels.sdf(columns, table, hidden, output, levels)
-        ctx.save_for_backward(columns, encoding, table, hidden, output)
-        ctx.settings = kernels, levels, sink
-        return result[0, : len(points)], result[1:, : len(points)].T
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_distance: Tensor, d_gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (columns, encoding, table, hidden, output), (kernels, levels, sink) = ctx.saved_tensors, ctx.settings
-        d_table = torch.zeros_like(table) if sink is None else sink
-        upstream = _columns(kernels, d_distance[None], d_gradient.T)
-        d_hidden, d_output = kernels.sdf_backward(columns, encoding, upstream, hidden, output, levels, d_table)
-        return None, None, d_table if sink is None else None, d_hidden, d_output, None, None
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        table = ctx.saved_tensors[0]
+        d_table = torch.zeros_like(table) if ctx.sink is None else ctx.sink
+        d_network = ctx.backward_pass(*map(_columns, upstream), d_table)
+        return None, None, None, None, d_table if ctx.sink is None else None, *d_network

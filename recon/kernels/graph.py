@@ -1,5 +1,7 @@
 """Replaying a training step as a CUDA graph."""
 
+import gc
+import warnings
 from collections.abc import Callable, Hashable
 
 import torch
@@ -16,6 +18,8 @@ class GraphedStep:
     """
 
     def __init__(self, step: Callable[[], Tensor]) -> None:
+        # An earlier run's graph may be garbage by now, and destroying one during a capture is a CUDA error.
+        gc.collect()
         self.step = step
         self.stream = torch.cuda.Stream()
         self.stage: Hashable = None
@@ -28,7 +32,8 @@ class GraphedStep:
         self.calls += 1
         if self.calls <= WARM_UP:
             self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
+            with torch.cuda.stream(self.stream), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
                 self.result = self.step()
             torch.cuda.current_stream().wait_stream(self.stream)
             return self.result

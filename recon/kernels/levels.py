@@ -1,8 +1,9 @@
 """The hash grid's geometry, shared by every back end. The parameter layout is tiny-cuda-nn's."""
 
+import math
 from dataclasses import dataclass
-from functools import cache
-from itertools import accumulate
+from functools import cache, cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -30,39 +31,26 @@ class Levels:
     def first(self, count: int) -> "Levels":
         return Levels(count, self.base, self.growth, self.log2_rows)
 
-    @property
-    def scales(self) -> tuple[float, ...]:
-        """Cells across the cube."""
-        return _geometry(self)[0]
+    @cached_property
+    def scales(self) -> list[float]:
+        """Cells across the cube. In float32, like tiny-cuda-nn: rounding decides some resolutions."""
+        exponents = np.arange(self.count, dtype=np.float32) * np.log2(np.float32(self.growth))
+        return (np.exp2(exponents) * np.float32(self.base) - np.float32(1)).tolist()
 
-    @property
-    def resolutions(self) -> tuple[int, ...]:
-        return _geometry(self)[1]
+    @cached_property
+    def resolutions(self) -> list[int]:
+        return [math.ceil(scale) + 1 for scale in self.scales]
 
-    @property
-    def offsets(self) -> tuple[int, ...]:
+    @cached_property
+    def offsets(self) -> list[int]:
         """Each level's first table row, then the total."""
-        return _geometry(self)[2]
+        return [0, *accumulate(min(-(-(side**3) // 8) * 8, 1 << self.log2_rows) for side in self.resolutions)]
 
+    @cache  # noqa: B019 (a CUDA graph needs them to keep their addresses)
     def tensors(self, device: torch.device) -> tuple[Float[Tensor, "levels"], Int[Tensor, "levels 3"]]:
         """For kernels: the scales, and (first row, row count, resolution or 0 if hashed)."""
-        return _tensors(self, device)
-
-
-@cache
-def _geometry(levels: Levels) -> tuple[tuple[float, ...], tuple[int, ...], tuple[int, ...]]:
-    # In float32, like tiny-cuda-nn: rounding decides some resolutions, and so the layout.
-    exponents = np.arange(levels.count, dtype=np.float32) * np.log2(np.float32(levels.growth))
-    scales = np.exp2(exponents) * np.float32(levels.base) - np.float32(1)
-    resolutions = [int(np.ceil(scale)) + 1 for scale in scales]
-    rows = [min(-(-(side**3) // 8) * 8, 1 << levels.log2_rows) for side in resolutions]
-    return tuple(scales.tolist()), tuple(resolutions), (0, *accumulate(rows))
-
-
-@cache
-def _tensors(levels: Levels, device: torch.device) -> tuple[Tensor, Tensor]:
-    layout = [
-        (start, end - start, side if side**3 <= end - start else 0)
-        for start, end, side in zip(levels.offsets, levels.offsets[1:], levels.resolutions, strict=False)
-    ]
-    return torch.tensor(levels.scales, device=device), torch.tensor(layout, dtype=torch.int32, device=device)
+        layout = [
+            (start, end - start, side if side**3 <= end - start else 0)
+            for (start, end), side in zip(pairwise(self.offsets), self.resolutions, strict=True)
+        ]
+        return torch.tensor(self.scales, device=device), torch.tensor(layout, dtype=torch.int32, device=device)

@@ -31,6 +31,8 @@ class Backend:
     """
 
     name = "pytorch"
+    capturable = True
+    """Whether it may be part of a CUDA graph."""
 
     def encode(
         self, points: Float[Tensor, "n 3"], table: Float[Tensor, "rows 2"], levels: Levels, sink: Tensor | None = None

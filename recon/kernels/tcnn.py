@@ -1,5 +1,6 @@
 """tiny-cuda-nn's hash grid as the encoder, on our own table. The network and the tracing stay in PyTorch."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -28,37 +29,46 @@ def _encoding(levels: Levels) -> Any:
     return encoding
 
 
+def _features(points: Tensor, table: Tensor, levels: Levels) -> Tensor:
+    parameters = {"params": table[: levels.offsets[-1]].flatten()}
+    return torch.func.functional_call(_encoding(levels), parameters, (points * 0.5 + 0.5,))
+
+
+def _distance(points: Tensor, table: Tensor, hidden: Tensor, output: Tensor, levels: Levels) -> Tensor:
+    return activate(network_inputs(points, _features(points, table, levels)) @ hidden.T)[0] @ output
+
+
+def _with_gradient(function: Callable[[Tensor], Tensor], points: Tensor) -> tuple[Tensor, Tensor]:
+    differentiable = torch.is_grad_enabled()
+    with torch.enable_grad():
+        values = function(points := clamp_to_cube(points).requires_grad_())
+        (gradient,) = torch.autograd.grad(values.sum(), points, create_graph=differentiable)
+    if not differentiable:
+        return values.detach(), gradient
+    # Its second backward pass takes what it is given as row-major.
+    gradient.register_hook(Tensor.contiguous)
+    return values, gradient
+
+
 class TinyCudaBackend(Backend):
-    name = "tinycudann"
+    # It allocates GPU memory of its own, which torch does not reserve for a graph.
+    name, capturable = "tinycudann", False
 
-    def _features(self, points: Tensor, table: Tensor, levels: Levels) -> Tensor:
-        parameters = {"params": table[: levels.offsets[-1]].flatten()}
-        return torch.func.functional_call(_encoding(levels), parameters, (points * 0.5 + 0.5,))
-
-    def encode(
-        self, points: Tensor, table: Tensor, levels: Levels, sink: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def encode(self, points: Tensor, table: Tensor, levels: Levels, sink: Tensor | None = None) -> tuple:
         """It has no Jacobian, only products with one. A copy of the points for each feature gets them all at once."""
-        count, differentiable = FEATURES * levels.count, torch.is_grad_enabled()
-        with torch.enable_grad():
-            copies = clamp_to_cube(points).repeat_interleave(count, 0).requires_grad_()
-            features = self._features(copies, table, levels).view(-1, count, count).diagonal(dim1=1, dim2=2)
-            (jacobian,) = torch.autograd.grad(features.sum(), copies, create_graph=differentiable)
-        return (features if differentiable else features.detach()), jacobian.view(-1, count, 3)
+        count = FEATURES * levels.count
+        features, jacobian = _with_gradient(
+            lambda copies: _features(copies, table, levels).view(-1, count, count).diagonal(dim1=1, dim2=2),
+            points.repeat_interleave(count, 0),
+        )
+        return features, jacobian.view(-1, count, 3)
 
     def sdf(
         self, points: Tensor, table: Tensor, hidden: Tensor, output: Tensor, levels: Levels, sink: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        differentiable = torch.is_grad_enabled()
-        with torch.enable_grad():
-            points = clamp_to_cube(points).requires_grad_()
-            distance = self._network(points, table, hidden, output, levels)
-            (gradient,) = torch.autograd.grad(distance.sum(), points, create_graph=differentiable)
-        return (distance if differentiable else distance.detach()), gradient
+        return _with_gradient(lambda at: _distance(at, table, hidden, output, levels), points)
 
     @torch.no_grad()
     def distance(self, points: Tensor, table: Tensor, hidden: Tensor, output: Tensor, levels: Levels) -> Tensor:
-        return self._network(clamp_to_cube(points), table, hidden, output, levels)
-
-    def _network(self, points: Tensor, table: Tensor, hidden: Tensor, output: Tensor, levels: Levels) -> Tensor:
-        return activate(network_inputs(points, self._features(points, table, levels)) @ hidden.T)[0] @ output
+        chunks = clamp_to_cube(points).split(1 << 18)
+        return torch.cat([_distance(chunk, table, hidden, output, levels) for chunk in chunks])

@@ -1,26 +1,41 @@
-"""Compile each Triton kernel for one compute capability, and print its name. It needs no GPU."""
+"""Compile the Triton kernels for some compute capabilities, and print each one's name and shared memory.
+
+The calls are the back end's own, so Triton specialises the arguments as it would on a GPU. Only the launch is left out.
+"""
 
 import sys
+from types import SimpleNamespace
 
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
-from recon.kernels.cuda import TILE, field, grid, march
+from recon.kernels import cuda
+from recon.kernels.fused import FusedBackend
+from recon.kernels.lattice import Lattice
+from recon.kernels.levels import Levels
+from tests.kernels.cases import parameters, with_gradients
 
-TYPES = {"layout": "*i32", "spacing": "fp32"} | dict.fromkeys(["n", "count", "nx", "ny", "nz"], "i32")
-GRID = {"TILE": TILE, "COLUMNS": 16}
-NETWORK = {"TILE": TILE, "COLUMNS": 32, "WIDTH": 32}
+run = triton.JITFunction.run
 
-for kernel, constants in [
-    (grid.encode, GRID),
-    (grid.encode_backward, GRID),
-    (field.sdf, NETWORK | {"GRADIENT": False}),
-    (field.sdf, NETWORK | {"GRADIENT": True}),
-    (field.sdf_backward, NETWORK),
-    (march.trace, {"TILE": TILE, "SLOTS": 8}),
-]:
-    signature = {name: "constexpr" if name in constants else TYPES.get(name, "*fp32") for name in kernel.arg_names}
-    compiled = triton.compile(ASTSource(kernel, signature, constants), target=GPUTarget("cuda", int(sys.argv[1]), 32))
+
+def compile_only(kernel, *arguments, **options):
+    compiled = run(kernel, *arguments, **options | {"warmup": True})
     assert compiled.asm["cubin"]
-    print(kernel.__name__)
+    print(kernel.__name__, compiled.metadata.shared)
+
+
+triton.JITFunction.run = compile_only
+backend, levels = FusedBackend("triton", cuda), Levels(10, 4, 1.5, 9)
+points, *weights = parameters(0, levels=levels, width=32)
+for card in map(int, sys.argv[1:]):
+    driver = SimpleNamespace(
+        get_current_target=lambda card=card: GPUTarget("cuda", card, 32),
+        get_current_device=lambda card=card: card,
+        get_current_stream=lambda _: 0,
+    )
+    triton.runtime.driver.set_active(driver)
+    with_gradients(backend.encode(points, weights[0], levels), weights[:1])
+    backend.distance(points, *weights, levels)
+    with_gradients(backend.sdf(points, *weights, levels), weights)
+    backend.trace(Lattice(torch.zeros(5, 5, 5), 0.1), points, points, points[:, 0], torch.ones(()), points[:, 0], 8)

@@ -90,14 +90,7 @@ def test_numba_gives_the_same_bits_on_any_number_of_threads():
 @needs_triton
 def test_triton_kernels_compile_for_current_cards(tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.kernels.compile_triton"]
-    jobs = [subprocess.Popen([*command, card], env=environment, stdout=subprocess.PIPE) for card in ("80", "89", "90")]
-    for job in jobs:
-        assert job.communicate()[0].split() == [
-            b"encode",
-            b"encode_backward",
-            b"sdf",
-            b"sdf",
-            b"sdf_backward",
-            b"trace",
-        ]
+    command = [sys.executable, "-m", "tests.kernels.compile_triton", "80", "89", "90"]
+    words = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    assert words[::2] == ["encode", "encode", "sdf", "sdf", "sdf_backward", "trace"] * 3
+    assert max(map(int, words[1::2])) <= 48 << 10, "every card has this much shared memory for a block"

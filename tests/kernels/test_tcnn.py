@@ -11,6 +11,20 @@ from recon.kernels.reference import Backend
 from tests.kernels.cases import LEVELS, assert_agree, parameters, with_gradients
 
 
+class RowMajor(torch.autograd.Function):
+    """The identity. Like the library's, its second backward pass cannot take strides."""
+
+    @staticmethod
+    def forward(ctx, values, order):
+        ctx.order = order
+        return values.clone()
+
+    @staticmethod
+    def backward(ctx, upstream):
+        assert ctx.order != 1 or upstream.is_contiguous()
+        return RowMajor.apply(upstream, ctx.order + 1), None
+
+
 class StandIn(torch.nn.Module):
     """tinycudann.Encoding's interface: points in [0, 1], and one flat parameter."""
 
@@ -21,7 +35,7 @@ class StandIn(torch.nn.Module):
         self.params = torch.nn.Parameter(torch.zeros(2 * self.levels.offsets[-1]))
 
     def forward(self, points):
-        return Backend().encode(points * 2 - 1, self.params.view(-1, 2), self.levels)[0]
+        return Backend().encode(RowMajor.apply(points, 0) * 2 - 1, self.params.view(-1, 2), self.levels)[0]
 
 
 def check(backend, device):
@@ -29,6 +43,10 @@ def check(backend, device):
     moved = [each.to(device) for each in (points, *weights)]
     expected = with_gradients(Backend().sdf(points, *weights, LEVELS), weights)
     assert_agree(with_gradients(backend.sdf(*moved, LEVELS), weights), expected)
+    # The renderer keeps coordinates first in memory.
+    transposed = torch.ones(3, len(points), device=device).T
+    ours = torch.autograd.grad(backend.sdf(*moved, LEVELS)[1], weights[0], transposed)
+    assert_agree(ours, torch.autograd.grad(Backend().sdf(points, *weights, LEVELS)[1].sum(), weights[0]))
     assert_agree([backend.distance(*moved, LEVELS).cpu()], expected[:1])
     expected = with_gradients(Backend().encode(points, weights[0], LEVELS), weights[:1])
     assert_agree(with_gradients(backend.encode(*moved[:2], LEVELS), weights[:1]), expected)

@@ -7,13 +7,13 @@ from jaxtyping import Float
 from torch import Tensor
 
 from recon.kernels.cpu import field, grid, march
+from recon.kernels.cpu.grid import TILE
+from recon.kernels.fused import Pass
 from recon.kernels.lattice import Lattice
 from recon.kernels.levels import Levels
 
-TILE = grid.TILE
 
-
-def share_threads() -> None:
+def start() -> None:
     """Give Numba torch's thread count. Starting Numba's pool resets that count, so it is restored."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
@@ -24,15 +24,15 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
-def encode(points: Float[Tensor, "3 n"], table: Tensor, levels: Levels) -> tuple[Tensor, Tensor]:
-    features = torch.empty(2 * levels.count, points.shape[1])
-    jacobian = torch.empty(2 * levels.count, 3, points.shape[1])
-    grid.encode(*_arrays(points, table.view(-1), *levels.tensors(points.device), features, jacobian))
-    return features, jacobian
+def encode(points: Float[Tensor, "3 n"], table: Tensor, levels: Levels) -> Pass:
+    def backward(d_features: Tensor, d_jacobian: Tensor, d_table: Tensor) -> tuple[()]:
+        grid.encode_backward(*_arrays(points, d_features, d_jacobian, *geometry, d_table.view(-1)))
+        return ()
 
-
-def encode_backward(points: Tensor, d_features: Tensor, d_jacobian: Tensor, levels: Levels, d_table: Tensor) -> None:
-    grid.encode_backward(*_arrays(points, d_features, d_jacobian, *levels.tensors(points.device), d_table.view(-1)))
+    geometry, n = levels.tensors(points.device), points.shape[1]
+    features, jacobian = torch.empty(2 * levels.count, n), torch.empty(2 * levels.count, 3, n)
+    grid.encode(*_arrays(points, table.view(-1), *geometry, features, jacobian))
+    return features, jacobian, backward
 
 
 def distance(points: Float[Tensor, "3 n"], table: Tensor, hidden: Tensor, output: Tensor, levels: Levels) -> Tensor:
@@ -41,30 +41,18 @@ def distance(points: Float[Tensor, "3 n"], table: Tensor, hidden: Tensor, output
     return result
 
 
-def sdf(
-    points: Float[Tensor, "3 n"], table: Tensor, hidden: Tensor, output: Tensor, levels: Levels
-) -> tuple[Float[Tensor, "4 n"], Tensor]:
-    result = torch.empty(4, points.shape[1])
-    encoding = torch.empty(points.shape[1] // TILE, 2 * levels.count, 4, TILE)
-    geometry = levels.tensors(points.device)
-    field.sdf(*_arrays(points, table.view(-1), hidden, hidden.T, output, *geometry, result, encoding))
-    return result, encoding
+def sdf(points: Float[Tensor, "3 n"], table: Tensor, hidden: Tensor, output: Tensor, levels: Levels) -> Pass:
+    def backward(d_distance: Tensor, d_gradient: Tensor, d_table: Tensor) -> tuple[Tensor, Tensor]:
+        upstream, d_inputs = torch.cat([d_distance[None], d_gradient]), torch.empty(tiles, hidden.shape[1], 2 * TILE)
+        d_hidden, d_output = torch.empty(field.TASKS, *hidden.shape), torch.empty(field.TASKS, len(output), 1)
+        field.network_backward(*_arrays(points, encoding, upstream, *network, d_hidden, d_output, d_inputs))
+        field.grid_backward(*_arrays(points, d_inputs, upstream, *geometry, d_table.view(-1)))
+        return d_hidden.sum(0), d_output.sum(0)[:, 0]
 
-
-def sdf_backward(
-    points: Float[Tensor, "3 n"],
-    encoding: Tensor,
-    upstream: Float[Tensor, "4 n"],
-    hidden: Tensor,
-    output: Tensor,
-    levels: Levels,
-    d_table: Tensor,
-) -> tuple[Tensor, Tensor]:
-    d_hidden, d_output = torch.empty(field.TASKS, *hidden.shape), torch.empty(field.TASKS, len(output), 1)
-    d_inputs = torch.empty(len(encoding), hidden.shape[1], 2 * TILE)
-    field.network_backward(*_arrays(points, encoding, upstream, hidden, hidden.T, output, d_hidden, d_output, d_inputs))
-    field.grid_backward(*_arrays(points, d_inputs, upstream, *levels.tensors(points.device), d_table.view(-1)))
-    return d_hidden.sum(0), d_output.sum(0)[:, 0]
+    geometry, network, tiles = levels.tensors(points.device), (hidden, hidden.T, output), points.shape[1] // TILE
+    result, encoding = torch.empty(4, points.shape[1]), torch.empty(tiles, 2 * levels.count, 4, TILE)
+    field.sdf(*_arrays(points, table.view(-1), *network, *geometry, result, encoding))
+    return result[0], result[1:], backward
 
 
 def trace(lattice: Lattice, rays: Float[Tensor, "8 n"], band: Tensor, count: int) -> Float[Tensor, "count n"]:

@@ -1,25 +1,34 @@
-"""Hash-grid gathers and scatters. A tile has a point in each row and a feature in each column."""
+"""Hash-grid gathers and scatters. A tile has a point in each row and a feature in each column.
+
+A `point` is the tile's x, y and z, and a `grid` the pointers to the table, the scales and the layout.
+"""
 
 import triton
 import triton.language as tl
 
 from recon.kernels import levels
 
+Pointer = Block = tl.tensor
+TILE = tl.constexpr(32)
 PRIME_Y, PRIME_Z = tl.constexpr(levels.PRIME_Y), tl.constexpr(levels.PRIME_Z)
 
 
 @triton.jit
-def load_points(points: tl.tensor, n: int, index: tl.tensor) -> tuple:
-    """Columns of x, y and z, clamped to the cube. NaN fails the comparison and becomes -1."""
-    x, y, z = tl.load(points + index), tl.load(points + n + index), tl.load(points + 2 * n + index)
-    x = tl.minimum(tl.where(x > -1.0, x, -1.0), 1.0)
-    y = tl.minimum(tl.where(y > -1.0, y, -1.0), 1.0)
-    z = tl.minimum(tl.where(z > -1.0, z, -1.0), 1.0)
-    return x[:, None], y[:, None], z[:, None]
+def _coordinate(pointers: Block) -> Block:
+    """Clamped to the cube. NaN fails the comparison and becomes -1."""
+    value = tl.load(pointers)
+    return tl.minimum(tl.where(value > -1.0, value, -1.0), 1.0)[:, None]
 
 
 @triton.jit
-def _axis(coordinate: tl.tensor, scale: tl.tensor, upper: tl.constexpr) -> tuple:
+def load_tile(points: Pointer, n: int) -> tuple:
+    """This program's indices, and its point."""
+    index = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    return index, (_coordinate(points + index), _coordinate(points + n + index), _coordinate(points + 2 * n + index))
+
+
+@triton.jit
+def _axis(coordinate: Block, scale: Block, upper: tl.constexpr) -> tuple:
     """One corner's node along one axis, its weight, and that weight's slope."""
     position = (coordinate * 0.5 + 0.5) * scale + 0.5
     cell = tl.floor(position)
@@ -28,113 +37,66 @@ def _axis(coordinate: tl.tensor, scale: tl.tensor, upper: tl.constexpr) -> tuple
 
 
 @triton.jit
-def _corner(
-    x: tl.tensor,
-    y: tl.tensor,
-    z: tl.tensor,
-    feature: tl.tensor,
-    used: tl.tensor,
-    scales: tl.tensor,
-    layout: tl.tensor,
-    corner: tl.constexpr,
-) -> tuple:
-    """The corner's place in the table, its weight, and that weight's gradient."""
+def _corner(point: tl.tuple, feature: Block, used: Block, grid: tl.tuple, corner: tl.constexpr) -> tuple:
+    """The corner's entries in the table, its weight, and that weight's gradient."""
+    table, scales, layout = grid
     level = tl.where(used, feature // 2, 0)
     scale, first = tl.load(scales + level), tl.load(layout + 3 * level)
     count, side = tl.load(layout + 3 * level + 1).to(tl.uint32), tl.load(layout + 3 * level + 2).to(tl.uint32)
-    i, wx, sx = _axis(x, scale, corner % 2)
-    j, wy, sy = _axis(y, scale, corner // 2 % 2)
-    k, wz, sz = _axis(z, scale, corner // 4)
+    i, wx, sx = _axis(point[0], scale, corner % 2)
+    j, wy, sy = _axis(point[1], scale, corner // 2 % 2)
+    k, wz, sz = _axis(point[2], scale, corner // 4)
     dense = i + (j + k * side) * side
     hashed = i ^ (j * tl.full((1, 1), PRIME_Y, tl.uint32)) ^ (k * tl.full((1, 1), PRIME_Z, tl.uint32))
     row = tl.where(side > 0, tl.where(dense < count, dense, dense - count), hashed & (count - 1))
-    return 2 * (first + row.to(tl.int32)) + (feature & 1), wx * wy * wz, sx * wy * wz, wx * sy * wz, wx * wy * sz
+    entries = table + (2 * (first + row.to(tl.int32)) + (feature & 1))
+    return entries, wx * wy * wz, sx * wy * wz, wx * sy * wz, wx * wy * sz
 
 
 @triton.jit
-def gather(
-    x: tl.tensor,
-    y: tl.tensor,
-    z: tl.tensor,
-    feature: tl.tensor,
-    used: tl.tensor,
-    table: tl.tensor,
-    scales: tl.tensor,
-    layout: tl.tensor,
-) -> tuple:
+def gather(point: tl.tuple, feature: Block, used: Block, grid: tl.tuple) -> tuple:
     """Features and their derivatives in x, y and z. Columns that are not `used` are zero."""
-    value = tl.zeros((x.shape[0], feature.shape[1]), tl.float32)
+    value = tl.zeros((TILE, feature.shape[1]), tl.float32)
     dx, dy, dz = value, value, value
     for corner in tl.static_range(8):
-        place, weight, gx, gy, gz = _corner(x, y, z, feature, used, scales, layout, corner)
-        entry = tl.load(table + place, mask=tl.broadcast_to(used, place.shape), other=0.0)
+        entries, weight, gx, gy, gz = _corner(point, feature, used, grid, corner)
+        entry = tl.load(entries, mask=tl.broadcast_to(used, entries.shape), other=0.0)
         value, dx, dy, dz = value + entry * weight, dx + entry * gx, dy + entry * gy, dz + entry * gz
     return value, dx, dy, dz
 
 
 @triton.jit
-def scatter(
-    x: tl.tensor,
-    y: tl.tensor,
-    z: tl.tensor,
-    feature: tl.tensor,
-    used: tl.tensor,
-    value: tl.tensor,
-    dx: tl.tensor,
-    dy: tl.tensor,
-    dz: tl.tensor,
-    d_table: tl.tensor,
-    scales: tl.tensor,
-    layout: tl.tensor,
-) -> None:
+def scatter(point: tl.tuple, feature: Block, used: Block, grid: tl.tuple, upstream: tl.tuple) -> None:
     """The transpose of `gather`."""
+    value, dx, dy, dz = upstream
     for corner in tl.static_range(8):
-        place, weight, gx, gy, gz = _corner(x, y, z, feature, used, scales, layout, corner)
+        entries, weight, gx, gy, gz = _corner(point, feature, used, grid, corner)
         share = value * weight + dx * gx + dy * gy + dz * gz
-        tl.atomic_add(d_table + place, share, mask=tl.broadcast_to(used, place.shape), sem="relaxed")
+        tl.atomic_add(entries, share, mask=tl.broadcast_to(used, entries.shape), sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["n", "count"])
 def encode(
-    points: tl.tensor,
-    table: tl.tensor,
-    scales: tl.tensor,
-    layout: tl.tensor,
-    features: tl.tensor,
-    jacobian: tl.tensor,
+    points: Pointer,
+    table: Pointer,
+    scales: Pointer,
+    layout: Pointer,
+    features: Pointer,
+    jacobian: Pointer,
     n: int,
     count: int,
-    TILE: tl.constexpr,
     COLUMNS: tl.constexpr,
+    BACKWARD: tl.constexpr,
 ) -> None:
-    index, feature = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, COLUMNS)[None, :]
-    x, y, z = load_points(points, n, index)
+    """From the table to features and Jacobian, or `BACKWARD` from their gradients to the table's."""
+    index, point = load_tile(points, n)
+    feature, grid = tl.arange(0, COLUMNS)[None, :], (table, scales, layout)
     used, row = feature < count, feature.to(tl.int64) * n
-    value, dx, dy, dz = gather(x, y, z, feature, used, table, scales, layout)
-    tl.store(features + row + index[:, None], value, mask=used)
-    tl.store(jacobian + 3 * row + index[:, None], dx, mask=used)
-    tl.store(jacobian + 3 * row + n + index[:, None], dy, mask=used)
-    tl.store(jacobian + 3 * row + 2 * n + index[:, None], dz, mask=used)
-
-
-@triton.jit(do_not_specialize=["n", "count"])
-def encode_backward(
-    points: tl.tensor,
-    d_features: tl.tensor,
-    d_jacobian: tl.tensor,
-    scales: tl.tensor,
-    layout: tl.tensor,
-    d_table: tl.tensor,
-    n: int,
-    count: int,
-    TILE: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> None:
-    index, feature = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, COLUMNS)[None, :]
-    x, y, z = load_points(points, n, index)
-    used, row = feature < count, feature.to(tl.int64) * n
-    value = tl.load(d_features + row + index[:, None], mask=used, other=0.0)
-    dx = tl.load(d_jacobian + 3 * row + index[:, None], mask=used, other=0.0)
-    dy = tl.load(d_jacobian + 3 * row + n + index[:, None], mask=used, other=0.0)
-    dz = tl.load(d_jacobian + 3 * row + 2 * n + index[:, None], mask=used, other=0.0)
-    scatter(x, y, z, feature, used, value, dx, dy, dz, d_table, scales, layout)
+    along_x = jacobian + 3 * row + index[:, None]
+    places = features + row + index[:, None], along_x, along_x + n, along_x + 2 * n
+    if BACKWARD:
+        scatter(point, feature, used, grid, [tl.load(each, mask=used, other=0.0) for each in places])
+    else:
+        values = gather(point, feature, used, grid)
+        for part in tl.static_range(4):
+            tl.store(places[part], values[part], mask=used)

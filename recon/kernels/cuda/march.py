@@ -4,12 +4,13 @@ import triton
 import triton.language as tl
 
 from recon.kernels import lattice
+from recon.kernels.cuda.grid import TILE, Block, Pointer
 
 MAX_STEPS, MIN_STEP = tl.constexpr(lattice.MAX_STEPS), tl.constexpr(lattice.MIN_STEP)
 
 
 @triton.jit
-def _axis(ray: tl.tensor, n: int, depth: tl.tensor, spacing: float, side: int, axis: tl.constexpr) -> tuple:
+def _axis(ray: Block, n: int, depth: Block, spacing: float, side: int, axis: tl.constexpr) -> tuple:
     position = (tl.load(ray + axis * n) + depth * tl.load(ray + (axis + 3) * n)) / spacing + (side - 1) * 0.5
     position = tl.minimum(tl.where(position > 0.0, position, 0.0), side - 1.001)
     cell = tl.floor(position)
@@ -17,9 +18,7 @@ def _axis(ray: tl.tensor, n: int, depth: tl.tensor, spacing: float, side: int, a
 
 
 @triton.jit
-def _look_up(
-    values: tl.tensor, nx: int, ny: int, nz: int, spacing: float, ray: tl.tensor, n: int, depth: tl.tensor
-) -> tl.tensor:
+def _look_up(values: Pointer, nx: int, ny: int, nz: int, spacing: float, ray: Block, n: int, depth: Block) -> Block:
     i, fx = _axis(ray, n, depth, spacing, nx, 0)
     j, fy = _axis(ray, n, depth, spacing, ny, 1)
     k, fz = _axis(ray, n, depth, spacing, nz, 2)
@@ -34,25 +33,24 @@ def _look_up(
 
 @triton.jit(do_not_specialize=["nx", "ny", "nz", "n", "count"])
 def trace(
-    values: tl.tensor,
-    rays: tl.tensor,
-    band_address: tl.tensor,
-    result: tl.tensor,
-    spacing: float,
+    rays: Pointer,
+    values: Pointer,
     nx: int,
     ny: int,
     nz: int,
+    spacing: float,
+    band_address: Pointer,
+    result: Pointer,
     n: int,
     count: int,
-    TILE: tl.constexpr,
-    SLOTS: tl.constexpr,
+    COLUMNS: tl.constexpr,
 ) -> None:
     """Fills `result` [count, n], unsorted. Each ray is marched twice: to measure its descent, then to share it out."""
-    index, slot = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, SLOTS)[None, :]
+    index, slot = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, COLUMNS)[None, :]
     ray, band = rays + index, tl.load(band_address)
     length, jitter = tl.load(ray + 6 * n), tl.load(ray + 7 * n)
     total, deepest = tl.zeros_like(length), tl.zeros_like(length)
-    placed = tl.zeros((TILE, SLOTS), tl.float32)
+    placed = tl.zeros((TILE, COLUMNS), tl.float32)
     for sweep in tl.static_range(2):
         wanted = total[:, None] * (slot + jitter[:, None]) / (count - 1)
         depth, total = tl.zeros_like(length), tl.zeros_like(length)
@@ -74,4 +72,4 @@ def trace(
             going = (value > -band) & (depth < length)
         if sweep == 0:
             placed += deepest[:, None]
-    tl.store(result + slot * n + index[:, None], placed, mask=slot < count)
+    tl.store(result + slot.to(tl.int64) * n + index[:, None], placed, mask=slot < count)
