@@ -57,7 +57,8 @@ class System(pl.LightningModule):
         on_gpu = self.device.type == "cuda"
         groups = [{"params": grid}, {"params": network}]
         self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True, capturable=on_gpu)
-        self.graph = GraphedStep(self.optimise) if on_gpu and self.config.trainer.cuda_graph else None
+        replayed = on_gpu and self.config.trainer.cuda_graph and self.field.backend.capturable
+        self.graph = GraphedStep(self.optimise) if replayed else None
         return self.adam
 
     def on_train_start(self) -> None:
