@@ -16,7 +16,7 @@ import numpy as np
 
 import recon
 from recon.data.readers import read_capture
-from recon.rig.posed import triangulate
+from recon.rig.cameras import triangulate
 from tests.rig import studio
 
 # 612 x 512 pixels, and about 0.25 mm to a pixel at the object.

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from numpy import ndarray
 from scipy.cluster.hierarchy import DisjointSet
 
-from recon.rig.display import Tile, progress
+from recon.rig.display import Tile, progress, to_bytes
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def _small(image: ndarray, side: int) -> tuple[ndarray, float]:
     factor = -(-max(image.shape) // side)
     height, width = np.array(image.shape) // factor
     small = cv2.resize(image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)
-    return (255 * (small / max(np.quantile(small[::4, ::4], 0.995), 1e-9)).clip(0, 1) ** 0.7).astype(np.uint8), factor
+    return to_bytes(small, gamma=1.4, white_quantile=0.995), factor
 
 
 def _markers(small: ndarray, factor: float, family: str) -> Markers:

@@ -1,8 +1,9 @@
-"""The cameras of a rig, and the file that `calibrate camera` writes."""
+"""The cameras of a rig, the file that `calibrate camera` writes, and what the ways of posing them return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,11 +17,14 @@ from recon.data.lens import Distortion
 from recon.data.paths import first_file
 from recon.data.text import parsing, read_json
 from recon.errors import ReconError
+from recon.rig.display import Tile
 
 FORMAT = 1
+# OpenCV's default of five iterations leaves a wide lens pixels off.
 UNBENT = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-8
+LOOSEST_DEGREES = 0.25
+"""The largest standard deviation of a pose that is written."""
 Pose = Float[ndarray, "4 4"]
-"""Into a camera's frame."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class RigCamera:
     size: tuple[int, int] | None
     """Width and height."""
     mount: Pose = field(default_factory=lambda: np.eye(4))
-    """From the first camera's frame."""
+    """From the first camera's frame to this one's."""
 
     @property
     def focal(self) -> float:
@@ -42,14 +46,10 @@ class RigCamera:
         """In pixels. Large sensors outresolve their lenses and boards."""
         return max(1, max(self.size or [0]) / 2500)
 
-    def shot(self, name: str, pose: Pose) -> Shot:
-        camera, distortion = Camera(self.intrinsics, pose[:3, :3], centre(pose)), self.distortion.tolist()
-        return Shot.of(name, camera, self.size, Distortion.opencv(distortion))
-
     def sized(self, shape: tuple[int, ...], source: Path) -> "RigCamera":
         """For images that were scaled since the calibration."""
-        matrix = self.shot("", self.mount).camera_for(shape, source).intrinsics
-        return replace(self, intrinsics=matrix, size=(shape[1], shape[0]))
+        shot = Shot.of("", Camera(self.intrinsics, np.eye(3), np.zeros(3)), self.size)
+        return replace(self, intrinsics=shot.camera_for(shape, source).intrinsics, size=(shape[1], shape[0]))
 
     def rays(self, pixels: Float[ndarray, "n 2"]) -> Float[ndarray, "n 3"]:
         """With z at 1, in the camera's own frame."""
@@ -63,6 +63,44 @@ class RigCamera:
         return {"size": self.size} | {key: array.tolist() for key, array in arrays.items()}
 
 
+class Station(NamedTuple):
+    """A view's place in the capture. The views of one `moment` were taken at once, by the cameras of a rig."""
+
+    moment: int
+    camera: RigCamera
+
+
+class Posed(NamedTuple):
+    camera: RigCamera
+    pose: Pose
+    """From the world to the camera."""
+    pixels: Float[ndarray, "n 2"]
+    errors: Float[ndarray, "n 2"]
+    tile: Tile
+
+
+class Solution(NamedTuple):
+    views: Mapping[int, Posed]
+    """By their places in the capture."""
+    figures: Mapping[str, float]
+    is_metric: bool
+    points: Float[ndarray, "n 3"] = np.zeros((0, 3))
+
+    @property
+    def residual(self) -> float:
+        return rms(*(each.errors for each in self.views.values()))
+
+    def scaled(self, factor: float) -> "Solution":
+        """Into millimetres."""
+        growth = np.diag([factor, factor, factor, 1])
+        views = {n: each._replace(pose=growth @ each.pose / growth.diagonal()) for n, each in self.views.items()}
+        return Solution(views, self.figures, True, self.points * factor)
+
+
+def rms(*errors: Float[ndarray, "n 2"]) -> float:
+    return float(np.sqrt(sum(np.square(each).sum() for each in errors) / max(sum(map(len, errors)), 1)))
+
+
 def rigid(rotation: ndarray, shift: ndarray) -> Pose:
     """From a rotation matrix or vector."""
     matrix = cv2.Rodrigues(rotation)[0] if rotation.size == 3 else rotation
@@ -71,6 +109,12 @@ def rigid(rotation: ndarray, shift: ndarray) -> Pose:
 
 def centre(pose: Pose) -> Float[ndarray, "3"]:
     return -pose[:3, 3] @ pose[:3, :3]
+
+
+def triangulate(poses: Float[ndarray, "n 4 4"], rays: Float[ndarray, "n 3"]) -> Float[ndarray, "3"]:
+    """The point nearest to rays that are given in their cameras' frames."""
+    rows = np.cross(rays[:, None], poses[:, :3].mT).mT.reshape(-1, 4)
+    return np.linalg.lstsq(rows[:, :3], -rows[:, 3])[0]
 
 
 def read_rig(path: Path | None, data: Path) -> list[RigCamera]:

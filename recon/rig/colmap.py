@@ -11,11 +11,9 @@ import numpy as np
 
 from recon.data.capture import View
 from recon.data.images import write_image
-from recon.data.layout.maps import GAMMA
 from recon.errors import ReconError
-from recon.rig.cameras import RigCamera
-from recon.rig.display import progress
-from recon.rig.posed import Posed, Solution, Station, grey
+from recon.rig.cameras import Posed, RigCamera, Solution, Station
+from recon.rig.display import Tile, grey, photograph, progress, to_bytes
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +28,13 @@ def colmap_poses(views: Sequence[View], stations: Sequence[Station] | None) -> S
         raise ReconError("COLMAP is missing. Run pip install 'recon[colmap]', or try --method turntable") from error
     if len(views) > MOST_VIEWS:
         raise ReconError(f"there are {len(views)} views, and the limit is {MOST_VIEWS}. Run COLMAP itself")
-    pycolmap.logging.minloglevel, is_free, threads = 3, stations is None, cv2.getNumThreads()
+    pycolmap.logging.minloglevel = 3
+    is_free, threads, tiles = stations is None, cv2.getNumThreads(), []
     with TemporaryDirectory() as place:
         folder, database, groups = Path(place), Path(place) / "features.db", dict[Any, list[int]]()
         for number, view in enumerate(progress(views, "Reading the images")):
-            light = grey(view)
-            light = (light / max(np.quantile(light[::4, ::4], 0.999), 1e-9)).clip(0, 1) ** (1 / GAMMA)
-            write_image(folder / f"{number}.bmp", (255 * light).round().astype(np.uint8))
+            tiles.append(Tile(light := grey(photograph(view))))
+            write_image(folder / f"{number}.bmp", to_bytes(light))
             lens = light.shape, stations and stations[number].camera.intrinsics.round(1).tobytes()
             groups.setdefault(lens, []).append(number)
         log.info("Finding features")
@@ -57,7 +55,9 @@ def colmap_poses(views: Sequence[View], stations: Sequence[Station] | None) -> S
         log.info("Placing the cameras")
         mapping = pycolmap.IncrementalPipelineOptions(num_threads=threads, random_seed=0, min_model_size=3)
         mapping.ba_refine_focal_length = mapping.ba_refine_extra_params = is_free
-        mapping.mapper.abs_pose_refine_focal_length = mapping.mapper.abs_pose_refine_extra_params = is_free
+        if stations:
+            # COLMAP drops a camera with a distortion term over 1 or a very long lens as a failed fit, even a given one.
+            mapping.max_extra_param = mapping.max_focal_length_ratio = np.inf
         models = pycolmap.incremental_mapping(database, folder, folder, mapping)
     if not models:
         return Solution({}, {}, False)
@@ -72,7 +72,7 @@ def colmap_poses(views: Sequence[View], stations: Sequence[Station] | None) -> S
         camera = stations[number].camera if stations else RigCamera(matrix, np.r_[own.params[3:], 0, 0, 0], size)
         pose, pixels = np.r_[image.cam_from_world().matrix(), [[0, 0, 0, 1]]], np.array([each.xy for each in features])
         points = np.array([model.point3D(each.point3D_id).xyz for each in features]) @ pose[:3, :3].T + pose[:3, 3]
-        found[number] = Posed(camera, pose, pixels - 0.5, own.img_from_cam(points) - pixels)
+        found[number] = Posed(camera, pose, pixels - 0.5, own.img_from_cam(points) - pixels, tiles[number])
     return Solution(found, figures, False, np.array([point.xyz for point in model.points3D.values()]))
 
 

@@ -1,4 +1,4 @@
-"""Progress, and the contact sheets that calibrations and poses are judged by."""
+"""Progress, images as they are looked at, and the contact sheets that results are judged by."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -7,17 +7,22 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from numpy import ndarray
 from rich.console import Console
 from rich.progress import track
 
+from recon.data.capture import View
 from recon.data.images import write_image
+from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
 
+WIDTH, MOST_TILES, MAGNIFIED, LABEL_HEIGHT = 400, 120, 20, 24
+
 Item = TypeVar("Item")
-WIDTH, MOST_TILES, MAGNIFIED = 400, 120, 20
+Sheet = list[tuple[str, UInt8[ndarray, "height width 3"]]]
+"""Pictures and their labels."""
 
 
 def progress(items: Sequence[Item], task: str) -> Iterable[Item]:
@@ -26,33 +31,48 @@ def progress(items: Sequence[Item], task: str) -> Iterable[Item]:
     return track(items, task, console=console, transient=True, disable=not console.is_terminal)
 
 
+def photograph(view: View) -> Float[ndarray, "height width colours"]:
+    """The whole frame in linear light, white where it is saturated. Failing that, the mean of the LED images."""
+    if (source := view.sources.get("image") or view.sources.get("flash") or view.sources.get("olat")) is None:
+        raise ReconError(f"view {view.name} has neither a photograph nor LED images. Add them, or try the turntable")
+    total, count = np.float32(0), 0
+    for values in source.frames():
+        total, count = total + np.where(np.isfinite(values), values, 1), count + 1
+    return total.reshape(*view.mask.shape, -1) / count
+
+
+def grey(image: Float[ndarray, "height width colours"]) -> Float[ndarray, "height width"]:
+    return cv2.transform(image, np.full((1, image.shape[2]), 1 / image.shape[2]))
+
+
+def to_bytes(image: ndarray, gamma: float = 2.2, white_quantile: float = 0.999) -> UInt8[ndarray, "..."]:
+    white = max(np.quantile(image[::4, ::4], white_quantile), 1e-20)
+    return (255 * (image / white).clip(0, 1) ** (1 / gamma)).round().astype(np.uint8)
+
+
 class Tile:
     """A small copy of an image, to draw on."""
 
-    def __init__(self, image: Float[ndarray, "height width"]) -> None:
+    def __init__(self, image: Float[ndarray, "height width ..."]) -> None:
         self.size, self.scale = (image.shape[1], image.shape[0]), WIDTH / image.shape[1]
         small = cv2.resize(image, (WIDTH, max(round(len(image) * self.scale), 1)), interpolation=cv2.INTER_AREA)
-        self.grey = (200 * (small / max(small.max(), 1e-9)).clip(0) ** 0.7).astype(np.uint8)
+        self.picture = np.atleast_3d(to_bytes(small)) * np.ones(3, np.uint8)
 
-    def drawn(self, label: str, pixels: Float[ndarray, "n 2"], errors: Float[ndarray, "n 2"]) -> ndarray:
+    def marked(self, pixels: Float[ndarray, "n 2"], errors: Float[ndarray, "n 2"]) -> UInt8[ndarray, "height width 3"]:
         """With a green dot on each measured point, and its error in red, `MAGNIFIED` pixels to one."""
-        canvas = np.dstack([self.grey] * 3)
-        starts = (pixels + 0.5) * self.scale - 0.5
+        canvas, starts = self.picture.copy(), (pixels + 0.5) * self.scale - 0.5
         for start, end in np.stack([starts, starts + MAGNIFIED * errors.clip(-99, 99)], 1).round().astype(int).tolist():
-            cv2.circle(canvas, start, 2, (0, 220, 0), -1)
+            cv2.circle(canvas, start, 2, (0, 200, 0), -1)
             cv2.line(canvas, start, end, (255, 0, 0))
-        return cv2.putText(canvas, label, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 230, 0), 1, cv2.LINE_AA)
+        return canvas
 
 
-def write_sheet(path: Path, tiles: Sequence[ndarray]) -> None:
+def write_sheet(path: Path, tiles: Sheet) -> None:
     tiles = tiles[:: -(-len(tiles) // MOST_TILES)]
-    columns, (height, width) = int(np.ceil(len(tiles) ** 0.5)), np.max([tile.shape[:2] for tile in tiles], axis=0) + 4
-    sheet = np.zeros((-(-len(tiles) // columns) * height, columns * width, 3), np.uint8)
-    for number, tile in enumerate(tiles):
-        top, left = np.multiply(divmod(number, columns), (height, width))
+    columns, height = int(np.ceil(len(tiles) ** 0.5)), max(len(tile) for _, tile in tiles) + LABEL_HEIGHT
+    sheet = np.zeros((-(-len(tiles) // columns) * height, columns * (WIDTH + 4), 3), np.uint8)
+    for number, (label, tile) in enumerate(tiles):
+        top, left = number // columns * height + LABEL_HEIGHT, number % columns * (WIDTH + 4)
         sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
+        cv2.putText(sheet, label, (left + 4, top - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 230, 0), 1, cv2.LINE_AA)
     write_image(path, sheet)
-
-
-def rms(errors: Float[ndarray, "n 2"]) -> float:
-    return float(np.sqrt(np.square(errors).sum() / max(len(errors), 1)))

@@ -18,8 +18,8 @@ from recon.data.images import read_image, to_float
 from recon.data.paths import find, key
 from recon.errors import ReconError
 from recon.rig.boards import Sighting, find_board, marker_family
-from recon.rig.cameras import FORMAT, RigCamera, rigid
-from recon.rig.display import rms
+from recon.rig.cameras import FORMAT, Pose, RigCamera, rigid, rms
+from recon.rig.display import Sheet, grey
 
 log = logging.getLogger(__name__)
 
@@ -45,21 +45,21 @@ class Calibrated(NamedTuple):
     coverage: float
 
 
-def read_grey(path: Path) -> Float[ndarray, "height width"]:
-    return np.nan_to_num(to_float(read_image(path)[..., :3]).mean(2), posinf=0, neginf=0)
+def _read_grey(path: Path) -> Float[ndarray, "height width"]:
+    return np.nan_to_num(grey(to_float(read_image(path)[..., :3])), posinf=0, neginf=0)
 
 
-def calibrate_cameras(data: Path, square: float | None) -> tuple[dict[str, Any], dict[str, Any], list[ndarray]]:
-    """The file's content, the figures and the picture's tiles."""
+def calibrate_cameras(data: Path, square: float | None) -> tuple[dict[str, Any], dict[str, Any], Sheet]:
+    """The file's content, the figures and the picture."""
     groups = _images(data)
     if len(groups) > 1 and not square:
         raise ReconError(f"{data} holds the cameras {', '.join(groups)}. Give --square MM, which sets their distance")
-    images = [partial(read_grey, path) for paths in groups.values() for path in paths.values()]
+    images = [partial(_read_grey, path) for paths in groups.values() for path in paths.values()]
     remaining = iter(find_board(images, family := marker_family(images)))
     seen = {name: {frame: next(remaining) for frame in paths} for name, paths in groups.items()}
     fits = {name: _fit_camera(sightings, data / name) for name, sightings in seen.items()}
-    errors = np.concatenate([each for fit in fits.values() for each in fit.errors.values()])
-    figures = {"images": sum(len(fit.errors) for fit in fits.values()), "reprojection_error": rms(errors)}
+    errors = [each for fit in fits.values() for each in fit.errors.values()]
+    figures = {"images": len(errors), "reprojection_error": rms(*errors)}
     figures["focal_uncertainty"] = max(fit.focal_deviation for fit in fits.values())
     figures["coverage"] = min(fit.coverage for fit in fits.values())
     if figures["coverage"] < 0.5:
@@ -74,7 +74,7 @@ def calibrate_cameras(data: Path, square: float | None) -> tuple[dict[str, Any],
         for frame, sighting in seen[name].items():
             left, pixels = fit.errors.get(frame, np.zeros((0, 2))), fit.sightings.get(frame, sighting).pixels
             label = f"{groups[name][frame].name}: " + (f"{rms(left):.2f} px" if len(left) else "not used")
-            tiles.append(sighting.tile.drawn(label, pixels[: len(left)], left))
+            tiles.append((label, sighting.tile.marked(pixels[: len(left)], left)))
     tree = {"format": FORMAT, "unit": "mm", "cameras": cameras}
     return tree | figures, figures | {"focal_length": first.camera.focal}, tiles
 
@@ -122,7 +122,7 @@ def _fit_camera(seen: dict[str, Sighting], source: Path) -> Calibrated:
             good = np.hypot(*errors[name].T) < limit
             good &= good.mean() > 0.8
             used[name] = Sighting(each.cells[good], each.pixels[good], each.tile)
-    if not (error_px := rms(np.concatenate([*errors.values()]))) < camera.most_error:
+    if not (error_px := rms(*errors.values())) < camera.most_error:
         raise ReconError(f"the fit to {source} is {error_px:.1f} px off. {ADVICE}")
     if tilt < LEAST_TILT:
         raise ReconError(f"the boards in {source} are nearly parallel, which leaves the focal length free. {ADVICE}")
@@ -166,9 +166,7 @@ def _fit(
     return criterion, RigCamera(matrix, distortion.ravel(), size), errors, deviations, tilt
 
 
-def _mount(
-    first: Calibrated, other: Calibrated, square: float, has_markers: bool, source: Path
-) -> tuple[ndarray, float]:
+def _mount(first: Calibrated, other: Calibrated, square: float, has_markers: bool, source: Path) -> tuple[Pose, float]:
     """From the first camera's frame to the other's, and the error in pixels."""
     shared = []
     for name in sorted(first.sightings.keys() & other.sightings.keys()):
@@ -183,7 +181,7 @@ def _mount(
         raise ReconError(f"{source} shares only {len(shared)} views of the board with the first camera. {advice}")
     lenses = [array for fit in (first, other) for array in (fit.camera.intrinsics, fit.camera.distortion)]
     error, *_, rotation, shift, _, _ = cv2.stereoCalibrate(*zip(*shared, strict=True), *lenses, first.camera.size)  # type: ignore[call-overload]
-    alone = max(rms(np.concatenate([*fit.errors.values()])) for fit in (first, other))
+    alone = max(rms(*fit.errors.values()) for fit in (first, other))
     if not error < 2 * alone + 0.2:
         raise ReconError(f"{source} and the first camera disagree by {error:.1f} px on where the board is. {advice}")
     return rigid(rotation, shift), error

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
+from scipy.ndimage import map_coordinates
 from scipy.optimize import least_squares
 
 from recon.data.images import read_image
@@ -20,9 +21,8 @@ from recon.data.led_images import Exposures
 from recon.data.paths import entry, find, key, listed
 from recon.errors import ReconError
 from recon.rig.cameras import RigCamera, rigid
-from recon.rig.display import Tile, progress
-from recon.rig.solver import solve
-from recon.rig.target import find_rectangle, pose_plane
+from recon.rig.display import Sheet, Tile, grey, progress
+from recon.rig.solver import pose_plane, solve
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,8 @@ class Plate(NamedTuple):
 
 def calibrate_lights(
     data: Path, camera: RigCamera, size: Sequence[float], albedo: float, tolerance: float | None
-) -> tuple[dict[str, Any], dict[str, Any], list[ndarray]]:
-    """The file's content, the figures and the picture's tiles."""
+) -> tuple[dict[str, Any], dict[str, Any], Sheet]:
+    """The file's content, the figures and the picture."""
     poses = _exposures(data)
     found = {name: _plate(name, poses[name], camera, size) for name in progress([*poses], "Measuring the target")}
     plates = [plate for plate in found.values() if plate]
@@ -81,7 +81,7 @@ def calibrate_lights(
         for lamp, colour in zip(lamps, colours, strict=True)
     ]
     figures = {"poses": len(plates), "lights": len(lights), "rerendering_error": error, "vignetting": max(lost, 0.0)}
-    tiles = [each for i, plate in enumerate(plates) for each in (plate.tile, _error_tile(errors[:, i], plate.tile))]
+    tiles = [(p.name, each) for i, p in enumerate(plates) for each in (p.tile, _error_tile(errors[:, i], p.tile))]
     return {"frame": "camera", "lights": lights}, figures | {"position_uncertainty": float(deviations.max())}, tiles
 
 
@@ -108,13 +108,14 @@ def _exposures(data: Path) -> dict[str, Exposures]:
 
 def _plate(name: str, exposures: Exposures, camera: RigCamera, size: Sequence[float]) -> Plate | None:
     first = exposures.frames[0][0]
-    frame = np.ones(read_image(first).shape[:2], bool)
-    camera, total = camera.sized(frame.shape, first), np.zeros(frame.shape, np.float32)
-    for values in exposures.radiances(frame, first):
+    shape = read_image(first).shape[:2]
+    camera, total, stride, frames = camera.sized(shape, first), np.zeros(shape, np.float32), 1 + max(shape) // 1000, []
+    for values in exposures.radiances(np.ones(shape, bool), first):
+        light = grey(frame := values.reshape(*shape, -1))
+        frames.append(frame[::stride, ::stride].copy())
         # Clipping moves an edge, so frames that clip count for little.
-        grey = (values @ np.ones(values.shape[1], np.float32)).reshape(frame.shape)
-        total += np.where(np.isnan(grey), np.nanmax(grey, initial=0), grey) / (1 + np.isnan(grey).sum() / 100)
-    if (corners := find_rectangle(total, camera)) is None:
+        total += np.where(clipped := np.isnan(light), np.nanmax(light, initial=0), light) / (1 + clipped.sum() / 100)
+    if (corners := _rectangle(total, camera)) is None:
         return None
     outlines = [np.array([[0, 0], [x, 0], [x, y], [0, y]], float) for x, y in (size, size[::-1])]
     fits = [(fit, outline) for outline in outlines for fit in pose_plane([(camera, outline, corners)])]
@@ -122,20 +123,14 @@ def _plate(name: str, exposures: Exposures, camera: RigCamera, size: Sequence[fl
     if not abs(fit.residuals).max() < camera.most_error:
         return None
 
-    def plane_of(vector: ndarray) -> ndarray:
-        normal = rigid(vector[:3], vector[3:])[:3, 2]
-        return normal / (normal @ vector[3:])
-
-    slopes = np.array([plane_of(fit.values + step) - plane_of(fit.values) for step in np.eye(6) * 1e-6]) / 1e-6
-    bent = np.c_[*camera.shot("", np.eye(4)).distortion(*corners[:, :2].T), np.ones(4)] @ camera.intrinsics[:2].T
-    stride, region = 1 + max(frame.shape) // 1000, np.zeros(frame.shape, np.uint8)
-    cv2.fillConvexPoly(region, bent.round().astype(np.int32), 1)
-    rays = camera.rays(pixels := np.argwhere(region[::stride, ::stride])[:, ::-1] * stride)
+    bent = cv2.projectPoints(corners, np.zeros(3), np.zeros(3), camera.intrinsics, camera.distortion)[0][:, 0]
+    region = cv2.fillConvexPoly(np.zeros(shape, np.uint8), bent.round().astype(np.int32), 1)
+    rows, columns = np.nonzero(region[::stride, ::stride])
+    rays = camera.rays(np.c_[columns, rows] * stride)
     on_plane = rays @ np.linalg.inv(rigid(fit.values[:3], fit.values[3:])[:3, [0, 1, 3]]).T
     places = (on_plane[:, :2] / on_plane[:, 2:] / outline[2] - MARGIN) / (1 - 2 * MARGIN)
     inside = ((places > 0) & (places < 1)).all(1)
-    mask, cells = np.zeros_like(frame), (places[inside] * CELLS).astype(int) @ [1, CELLS]
-    mask[*pixels[inside].T[::-1]] = True
+    cells = (places[inside] * CELLS).astype(int) @ [1, CELLS]
     counts, spots = np.bincount(cells, minlength=CELLS**2), np.linspace(0, len(cells) - 1, SPOTS).astype(int)
     if not counts.all():
         return None
@@ -144,9 +139,53 @@ def _plate(name: str, exposures: Exposures, camera: RigCamera, size: Sequence[fl
         means = np.stack([np.bincount(cells, channel) / counts for channel in values.T], 1)
         return np.broadcast_to(np.r_[means, values[spots]], (CELLS**2 + SPOTS, 3))
 
-    radiance = np.array([sampled(values) for values in exposures.radiances(mask, first)])
-    doubt, tile = np.linalg.cholesky(slopes.T @ fit.covariance @ slopes), Tile(total).drawn(name, bent, fit.residuals)
+    def plane_of(vector: ndarray) -> ndarray:
+        normal = rigid(vector[:3], vector[3:])[:3, 2]
+        return normal / (normal @ vector[3:])
+
+    radiance = np.array([sampled(frame[rows[inside], columns[inside]]) for frame in frames])
+    slopes = np.array([plane_of(fit.values + step) - plane_of(fit.values) for step in np.eye(6) * 1e-6]) / 1e-6
+    doubt, tile = np.linalg.cholesky(slopes.T @ fit.covariance @ slopes), Tile(total).marked(bent, fit.residuals)
     return Plate(name, plane_of(fit.values), doubt, sampled(rays[inside]), radiance, tile)
+
+
+def _rectangle(image: Float[ndarray, "height width"], camera: RigCamera) -> Float[ndarray, "4 3"] | None:
+    """Rays to the corners of the largest bright quadrilateral, in order around it. `image` is linear."""
+    smooth = cv2.GaussianBlur(image, (0, 0), 1)
+    white = np.quantile(smooth, 0.99)
+    for level in (0.4, 0.25, 0.55, 0.12, 0.7):
+        # Opening removes a thin stand.
+        bright = cv2.morphologyEx((smooth > level * white).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+        outlines = cv2.findContours(bright, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        if not outlines or cv2.contourArea(outline := max(outlines, key=cv2.contourArea)) < image.size / 400:
+            continue
+        if len(rough := cv2.approxPolyDP(outline, 0.025 * cv2.arcLength(outline, True), True)[:, 0] * 1.0) == 4:
+            edges = [_edge(image, camera, rough[i - 1], rough[i]) for i in range(4)]
+            if np.isfinite(corners := np.cross(edges, np.roll(edges, -1, axis=0))).all():
+                return corners / corners[:, 2:]
+    return None
+
+
+def _edge(image: ndarray, camera: RigCamera, start: ndarray, end: ndarray) -> Float[ndarray, "3"]:
+    """The normal of the plane through the camera and an edge. NaN if it is not straight, or not in the frame."""
+    length = np.hypot(*(end - start))
+    across, reach = (end - start)[::-1] * [1, -1] / length, max(5, round(length / 100))
+    spots, offsets = np.linspace(start, end, 240)[15:-15], np.arange(-reach, reach + 0.1, 0.25)
+    for width in (2, 1, 1):
+        places = spots[:, None] + width * offsets[:, None] * across
+        profiles = map_coordinates(image, places.T[::-1], order=1, cval=np.nan).T
+        one, other = profiles[:, :6].mean(1), profiles[:, -6:].mean(1)
+        # Blur moves no light, so the area under the step places it.
+        with np.errstate(all="ignore"):
+            shares = (profiles.mean(1) - other) / (one - other)
+        is_step = (abs(shares - 0.5) < 0.5) & (abs(one - other) > 0.2 * np.maximum(one, other))
+        spots = (spots + ((shares - 0.5) * width * len(offsets) / 4)[:, None] * across)[is_step]
+    if len(spots) < 100:
+        return np.full(3, np.nan)
+    rays = camera.rays(spots)
+    x, y, *middle = cv2.fitLine(rays[:, :2] * camera.focal, cv2.DIST_HUBER, 0.3, 1e-4, 1e-6).ravel().astype(float)
+    normal = np.cross([x, y, 0], [*middle, camera.focal]) / camera.focal
+    return normal if np.quantile(abs(rays @ normal), 0.7) * camera.focal < reach / 8 else normal * np.nan
 
 
 def _axis(lamps: ndarray) -> ndarray:
@@ -182,10 +221,10 @@ def _rough_lamp(seen: Float[ndarray, "n"], planes: Float[ndarray, "n 3"], rays: 
 
 
 def _fit(
-    plates: Sequence[Plate], grey: Float[ndarray, "lights poses n"], data: Path
+    plates: Sequence[Plate], greys: Float[ndarray, "lights poses n"], data: Path
 ) -> tuple[ndarray, ndarray, ndarray, float]:
     """The lamps, their images, the deviations of their positions, and the light that the lens loses at the rim."""
-    (count, poses, _), cells = grey.shape, grey[..., : CELLS**2]
+    (count, poses, _), cells = greys.shape, greys[..., : CELLS**2]
     planes, doubts, rays = (np.array([getattr(plate, part) for plate in plates]) for part in ("plane", "doubt", "rays"))
     for number in np.flatnonzero((np.isfinite(cells).mean(2) > 0.1).sum(1) < FEWEST_POSES):
         raise ReconError(f"the target is white under light {number} in nearly all of {data}. Shorten the exposure")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -12,22 +13,22 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from recon.data.camera import Camera
 from recon.data.capture import Capture, View
 from recon.data.convert import check_outside, write_capture
-from recon.data.lens import undistorted
+from recon.data.lens import Distortion, undistorted
 from recon.data.lights import Lights, lights_tree
+from recon.data.paths import key
 from recon.data.readers import Reader, find_reader, reading_settings
 from recon.data.text import as_table, read_rows
 from recon.errors import ReconError
 from recon.files import atomic_folder, write_bytes
-from recon.rig import board_poses, scale
+from recon.rig import board_poses, turntable
 from recon.rig.boards import find_board, marker_family
 from recon.rig.calibration import check_lengths
-from recon.rig.cameras import RigCamera, read_rig
+from recon.rig.cameras import Posed, RigCamera, Solution, Station, centre, read_rig, rms, triangulate
 from recon.rig.colmap import colmap_poses
-from recon.rig.display import Tile, rms, write_sheet
-from recon.rig.posed import Solution, Station, grey
-from recon.rig.turntable import turntable_poses
+from recon.rig.display import grey, photograph, write_sheet
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,9 @@ ADVICE = {
     "colmap": "Take sharp photographs of a textured scene, 15 degrees apart or less",
     "turntable": "Check their masks",
 }
+MARK = re.compile(r"(.+?):(\d+\.?\d*),(\d+\.?\d*)(?:\+|$)")
+MOST_MISS = 5
+"""Between the marks of one point, in pixels."""
 
 
 def poses(
@@ -85,7 +89,7 @@ def poses(
             f"{data} has one list of lights for all the rig's cameras. Give --lights-frame first if it is in the first "
             "one's frame, as `recon calibrate lights` writes it, or --lights-frame own if it holds for each camera"
         )
-    images = [partial(grey, view) for view in views]
+    images = [lambda view=view: grey(photograph(view)) for view in views]
     family, sightings = cache(lambda: marker_family(images)), cache(lambda: find_board(images, family()))
     if not methods and capture.cues & {"image", "olat"} and family():
         methods = ["board"]
@@ -101,7 +105,7 @@ def poses(
             raise ReconError("the camera is unknown. Give --camera FILE, as `recon calibrate camera` writes it")
         if method == "turntable":
             capture.require_masks("the turntable's fit")
-            return turntable_poses(views, stations, _angles(views, stations, step, angles))
+            return turntable.turntable_poses(views, stations, _angles(views, stations, step, angles))
         if not square:
             raise ReconError(f"the board in {data} has no known size. Measure its squares, and give --square MM")
         if family() is None:
@@ -111,8 +115,8 @@ def poses(
     with atomic_folder(out) as folder:
         method, solution = _first_to_succeed(methods or ["turntable"], orders or [[]], attempt, views)
         if given := distance or width or length:
-            measure = scale.distance if distance else scale.width
-            found = scale.between(solution, views, between) if between else measure(solution)
+            measure = turntable.distance if distance else turntable.width
+            found = _between(solution, views, between) if between else measure(solution)
             if solution.is_metric and abs(given / found - 1) > 0.03:
                 raise ReconError(f"the stereo rig measures {found:.4g} mm, not {given:g}. Check that, or leave it out")
             solution = solution.scaled(given / found)
@@ -170,20 +174,44 @@ def _angles(views: Sequence[View], stations: list[Station], step: float | None, 
     return numbers * (step or 360 / (numbers[-1] + 1))
 
 
+def _between(solution: Solution, views: Sequence[View], ends: Sequence[str]) -> float:
+    """Each end is a view's camera, or a point marked in several views as `VIEW:X,Y+VIEW:X,Y`."""
+    named = {key(views[number].name): each for number, each in solution.views.items()}
+
+    def posed(name: str) -> Posed:
+        if key(name) not in named:
+            raise ReconError(f"--between: no posed view is named {name}. Choose from {', '.join([*named][:40])}")
+        return named[key(name)]
+
+    def point(text: str) -> ndarray:
+        if not (marks := MARK.findall(text)):
+            return centre(posed(text).pose)
+        poses = np.array([posed(name).pose for name, _, _ in marks])
+        rays = np.concatenate([posed(name).camera.rays(np.array([pixel], float)) for name, *pixel in marks])
+        seen = poses[:, :3] @ np.r_[place := triangulate(poses, rays), 1]
+        ways, miss = np.vecmat(rays, poses[:, :3, :3]), abs(seen / seen[:, 2:] - rays).max()
+        if np.linalg.matrix_rank(ways, rtol=0.03) < 2 or not miss * posed(marks[0][0]).camera.focal < MOST_MISS:
+            raise ReconError(f"--between: the rays of {text} do not cross. Mark one point in two views that lie apart")
+        return place
+
+    one, other = map(point, ends)
+    if not (length := float(np.linalg.norm(one - other))):
+        raise ReconError("--between names the same place twice. Give both ends of the --length")
+    return length
+
+
 def _write(
     reader: Reader, data: Path, capture: Capture, solution: Solution, folder: Path, carry_lights: bool, method: str
 ) -> dict[str, Any]:
     views, cameras, tiles, without = [], {}, [], ["truth"]
-    for number, (lens, pose, pixels, errors) in sorted(solution.views.items()):
-        view = capture.views[number]
-        picture = grey(view) if method != "turntable" else view.mask.astype(np.float32)
-        tiles.append(Tile(picture).drawn(f"{view.name}: {rms(errors):.2f} px", pixels, errors))
-        shot = lens.shot(view.name, pose)
+    for number, (lens, pose, pixels, errors, tile) in sorted(solution.views.items()):
+        view, distortion = capture.views[number], Distortion.opencv(lens.distortion.tolist())
+        tiles.append((f"{view.name}: {rms(errors):.2f} px", tile.marked(pixels, errors)))
         view = replace(view, camera=replace(view.camera, intrinsics=lens.intrinsics))
         if carry_lights:
             view = replace(view, lights=partial(_carried, view, lens))
-        views.append(undistorted(view, shot.distortion, data / view.name) if shot.distortion else view)
-        cameras[view.index] = replace(shot.camera(()), intrinsics=views[-1].camera.intrinsics)
+        views.append(undistorted(view, distortion, data / view.name) if distortion else view)
+        cameras[view.index] = Camera(views[-1].camera.intrinsics, pose[:3, :3], centre(pose))
     if (doubt := solution.figures.get("angle_uncertainty", 0)) > 0.1:
         log.warning("Poses may be up to %.1f degrees off. Refine them while training, or use a board", 4 * doubt)
     if not solution.is_metric:

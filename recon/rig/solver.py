@@ -1,14 +1,17 @@
-"""Robust least squares that also says how well the data fix the result."""
+"""Robust least squares that also says how well the data fix the result, and the pose of a plane by it."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from jaxtyping import Float, Int
 from numpy import ndarray
 from scipy import sparse
 
-STEP = 1e-6
+from recon.rig.cameras import RigCamera, rigid
+
+STEP, LEAST_NOISE_PIXELS = 1e-6, 0.02
 
 
 class Fit(NamedTuple):
@@ -69,3 +72,28 @@ def solve(
         if converged := bool(gain < 0.02 and change < 0.2):
             break
     return Fit(values, covariance, residuals, noise, spreads, converged)
+
+
+def pose_plane(views: Sequence[tuple[RigCamera, Float[ndarray, "n 2"], Float[ndarray, "n 3"]]]) -> list[Fit]:
+    """From each camera's points on the plane and rays to them: rotation vector and shift into the first camera.
+
+    From afar, a plane looks much the same tilted either way. So there may be two fits, the better one first.
+    """
+    camera, flat, seen = max(views, key=lambda view: len(view[1]))
+    if len(flat) < 4:
+        return []
+    points, rays = (np.concatenate([view[part] for view in views]) for part in (1, 2))
+    points, owners = np.c_[points, np.zeros(len(points)), np.ones(len(points))], [v[0] for v in views for _ in v[1]]
+    mounts, focals = np.array([each.mount[:3] for each in owners]), np.array([[each.focal] for each in owners])
+
+    def errors(poses: ndarray) -> ndarray:
+        placed = np.matvec(mounts, points @ rigid(poses[0, :3], poses[0, 3:]).T)
+        return (placed[:, :2] / placed[:, 2:] - rays[:, :2]) * focals
+
+    _, turns, shifts, _ = cv2.solvePnPGeneric(
+        np.c_[flat, np.zeros(len(flat))], seen[:, :2].copy(), np.eye(3), np.zeros(5), flags=cv2.SOLVEPNP_IPPE
+    )
+    starts = [np.linalg.inv(camera.mount) @ rigid(*pair) for pair in zip(turns, shifts, strict=True)]
+    vectors = [np.r_[cv2.Rodrigues(pose[:3, :3])[0].ravel(), pose[:3, 3]] for pose in starts if np.isfinite(pose).all()]
+    fits = [solve(errors, start, np.tile(np.arange(6), (len(points), 1)), LEAST_NOISE_PIXELS) for start in vectors]
+    return sorted(fits, key=lambda fit: fit.noise + 1e-3 * abs(fit.residuals).mean())

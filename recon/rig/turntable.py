@@ -11,21 +11,21 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy import ndarray
-from scipy.ndimage import maximum_filter1d
-from scipy.signal import savgol_filter
+from scipy.ndimage import convolve1d, maximum_filter1d
 from scipy.spatial.transform import Rotation
 
 from recon.data.capture import View
 from recon.errors import ReconError
-from recon.rig.cameras import centre
-from recon.rig.display import progress
-from recon.rig.posed import LOOSEST_DEGREES, Posed, Solution, Station, triangulate
+from recon.rig.cameras import LOOSEST_DEGREES, Posed, Solution, Station, centre, rigid, triangulate
+from recon.rig.display import Tile, progress
 from recon.rig.solver import Fit, solve
 
 FEWEST_STOPS, MOST_STOPS, MOST_PAIRS = 6, 360, 3000
 LEAST_NOISE_PIXELS, LOOSEST_SCALE, MOST_MISS_DEGREES = 0.05, 0.005, 5
 # The table has the axis's two tilts and a point on it. Each stop adds the same five, and its angle's error.
 SHARED, OWN = 5, 6
+# Savitzky and Golay's cubic filter. Importing scipy.signal for it would take a third of the verb's start.
+SMOOTHING = np.linalg.pinv(np.vander(np.arange(-20, 21), 4))[-1]
 ADVICE = "Capture 18 or more stops of a full turn from 20 degrees above or more, with all of the object, off the axis"
 
 
@@ -187,15 +187,34 @@ def turntable_poses(views: Sequence[View], stations: Sequence[Station], degrees:
     upright = np.diag([1.0, *[-np.sign(base[1, 2] + base[2, 2])] * 2])
     found = {}
     for number, (_, camera) in enumerate(stations):
-        pose = camera.mount @ np.r_[np.c_[turns[number] @ upright, origins[number] * table.unit], [[0, 0, 0, 1]]]
+        pose = camera.mount @ rigid(turns[number] @ upright, origins[number] * table.unit)
         rows, side = np.nonzero(pairs == number)
         pixels, errors = table.pixels[number, places[rows, side]], fit.residuals[rows, None]
         # A wrong mask would bend its own pose.
         if len(rows) and deviations[number] < LOOSEST_DEGREES and np.quantile(abs(errors), 0.75) < 5 * fit.noise:
-            outward = pixels - pixels.mean(0) + 1e-9
-            found[number] = Posed(camera, pose, pixels, errors * outward / np.hypot(*outward.T)[:, None])
+            outward, tile = pixels - pixels.mean(0) + 1e-9, Tile(views[number].mask * np.float32(1))
+            found[number] = Posed(camera, pose, pixels, errors * outward / np.hypot(*outward.T)[:, None], tile)
     figures = {"angle_error": own[:, -1].std(), "wobble": np.hypot(*own[:, :2].std(0))}
     return Solution(found, figures | {"angle_uncertainty": deviations[[*found]].max(initial=0)}, table.is_stereo)
+
+
+def distance(solution: Solution) -> float:
+    """From the first camera to the axis."""
+    return float(np.hypot(*centre(solution.views[min(solution.views)].pose)[:2]))
+
+
+def width(solution: Solution) -> float:
+    """The object's greatest, across the axis: that of its visual hull, seen from above."""
+    hull = None
+    for each in solution.views.values():
+        eye = centre(each.pose)[:2] @ [1, 1j]
+        ways = each.camera.rays(each.pixels) @ each.pose[:3, :2] @ [1, 1j]
+        angles = np.angle(ways / -eye)
+        wedge = eye - 4 * eye * np.r_[0, np.exp(1j * np.array([angles.min(), angles.max()]))]
+        corners = np.c_[wedge.real, wedge.imag].astype(np.float32) * 1000
+        hull = corners if hull is None else cv2.intersectConvexConvex(hull, corners)[1]
+    points = np.array(hull).reshape(-1, 2) / 1000
+    return float(np.linalg.norm(points[:, None] - points, axis=2).max())
 
 
 def _starts(table: _Table) -> list[tuple[ndarray, ndarray]]:
@@ -217,7 +236,7 @@ def _starts(table: _Table) -> list[tuple[ndarray, ndarray]]:
 
 def _disagreement(one: Float[ndarray, "n 3 3"], other: Float[ndarray, "n 3 3"]) -> Float[ndarray, "n"]:
     """In degrees, apart from a turn of the whole world."""
-    turns = Rotation.from_matrix(one.mT @ other, assume_valid=True)
+    turns = Rotation.from_matrix(one.mT @ other)
     return np.degrees((turns * turns.mean().inv()).magnitude())
 
 
@@ -227,7 +246,7 @@ def _outline(view: View) -> _Outline:
     fine = view.mask[top : top + height, left : left + width].view(np.uint8).repeat(3, 0).repeat(3, 1)
     contours = cv2.findContours(fine, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     large = [each[:, 0] * 1.0 for each in contours if len(each) > max(map(len, contours)) / 20]
-    smooth = np.concatenate([savgol_filter(each, 41, 3, axis=0, mode="wrap")[::2] for each in large])
+    smooth = np.concatenate([convolve1d(each, SMOOTHING, axis=0, mode="wrap")[::2] for each in large])
     pixels = (smooth - 1) / 3 + [left, top]
     unknown = np.pad(np.zeros_like(view.mask) if view.ignored is None else view.ignored, 1, constant_values=True)
     near = cv2.dilate(unknown.view(np.uint8), np.ones((7, 7), np.uint8))

@@ -12,8 +12,7 @@ from recon.cli import main
 from recon.data.readers import read_capture
 from recon.rig.board_poses import board_poses
 from recon.rig.boards import Sighting
-from recon.rig.cameras import RigCamera
-from recon.rig.posed import Station
+from recon.rig.cameras import RigCamera, Station
 from tests import scenes
 from tests.rig import studio
 

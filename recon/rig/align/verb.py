@@ -14,8 +14,8 @@ from typing import Any
 import cv2
 import numpy as np
 import trimesh
+from numpy import ndarray
 
-from recon.checks.pictures import BLUE, INK, RED, Picture
 from recon.data.capture import View
 from recon.data.convert import check_outside
 from recon.data.images import write_normals
@@ -133,7 +133,7 @@ def _guide(path: Path, views: Sequence[View]) -> Surface:
     return surface
 
 
-def _draw(folder: Path, mesh: Surface, view: View) -> tuple[float, Picture]:
+def _draw(folder: Path, mesh: Surface, view: View) -> tuple[float, tuple[str, ndarray]]:
     """Writes the view's normal map, and returns its IoU and picture."""
     camera, (depth, normals) = view.camera, render(mesh, view)
     covered = depth > 0
@@ -144,13 +144,12 @@ def _draw(folder: Path, mesh: Surface, view: View) -> tuple[float, Picture]:
     iou = float((view.mask & covered).sum() / (view.mask | (covered & ~mask)).sum())
     image = np.full((*mask.shape, 3), 255, np.uint8)
     image[covered] = 70 + 160 * abs(facing)[:, None]
-    image[mask & ~covered], image[covered & ~mask] = RED, BLUE
+    image[mask & ~covered], image[covered & ~mask] = (225, 50, 40), (40, 100, 220)
     left, top, width, height = cv2.boundingRect((mask | covered).view(np.uint8))
     size = np.ceil(np.multiply((width, height), WIDTH / max(width, height))).astype(int).tolist()
     crop = cv2.resize(image[top : top + height, left : left + width], size, interpolation=cv2.INTER_AREA)
     label = f"{view.index}: IoU {iou:.4f}. Red is mask alone, blue mesh alone"
-    tile = np.pad(crop, [(24, WIDTH + 1 - size[1]), (0, WIDTH + 1 - size[0]), (0, 0)], constant_values=255)
-    return iou, cv2.putText(tile, label, (6, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.45, INK, 1, cv2.LINE_AA)
+    return iou, (label, crop)
 
 
 def _describe(symmetry: Mapping[str, Any], pixel: float, guided: bool) -> str:

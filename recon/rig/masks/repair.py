@@ -12,7 +12,7 @@ from recon.data.capture import View
 from recon.data.hull import HULL_CELLS, Hull, visual_hull
 from recon.data.mask_faults import enclosed
 from recon.errors import ReconError
-from recon.rig.masks.backdrop import Map, Mask
+from recon.rig.masks.leds import Map, Mask, seeded
 
 LEAST_VIEWS, MOST_SUSPECTS, LEAST_AGREEMENT = 4, 4, 0.8
 # In cells of the hull, which loses thin parts and whatever a few other masks miss.
@@ -43,7 +43,7 @@ def repaired(views: Sequence[View], masks: Sequence[Mask], least: float) -> tupl
         inside = (gap := _gap(hull, view)) < 0
         labels = ndimage.label(distrusted.get(view.index, True) & inside & ~view.mask)[0]
         filled.append(view.mask | (labels > 0) & (np.bincount(labels.ravel()) > least * view.mask.sum())[labels])
-        trimmed.append(filled[-1] & ~ndimage.binary_propagation(view.mask & (gap > SURPLUS), mask=view.mask & ~inside))
+        trimmed.append(filled[-1] & ~seeded(view.mask & ~inside, gap > SURPLUS))
         agreement.append(float((inside & filled[-1]).sum() / max((inside | filled[-1]).sum(), 1)))
     if np.median(agreement) < LEAST_AGREEMENT:
         raise ReconError(f"the masks share little volume: their median IoU with it is {np.median(agreement):.2f}")

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from recon.data.silhouettes import main_parts
 from recon.errors import ReconError
-from recon.rig.masks.backdrop import Mask
+from recon.rig.masks.leds import Mask
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 # The model's input and its normalisation, from preprocessor_config.json. Its processor would need torchvision.

@@ -16,9 +16,9 @@ from recon.data.convert import check_outside, write_capture
 from recon.data.readers import check_named_normals, find_reader, reading_settings
 from recon.errors import ReconError
 from recon.files import atomic_folder
-from recon.rig.display import WIDTH, progress, write_sheet
+from recon.rig.display import Tile, grey, photograph, progress, to_bytes, write_sheet
 from recon.rig.masks import leds, sam
-from recon.rig.masks.backdrop import Frames, Mask
+from recon.rig.masks.leds import Mask
 from recon.rig.masks.repair import LEAST_VIEWS, repaired
 
 log = logging.getLogger(__name__)
@@ -75,12 +75,10 @@ def mask(
         tracker = sam.Tracker(str(model or sam.MODEL), prompt) if (source or possible[0]) == "sam" else None
         found, doubts, tiles = [], [], []
         for each in progress(views, "Masking views with SAM 2" if tracker else "Masking views by their LED images"):
-            image = _photograph(each) if tracker else _led_frames(each)
-            cut, doubt = tracker.segment(image) if tracker else leds.segment(image)
+            cut, doubt, tile = _by_sam(tracker, each) if tracker else _by_leds(each)
             found.append(cut & each.mask & (SMALLEST < cut.mean() < LARGEST))
             doubts.append(doubt)
-            small = image if tracker else _displayed(image.mean(0)[..., None])
-            tiles.append(cv2.resize(small, (WIDTH, -(-len(cut) * WIDTH // cut.shape[1])), interpolation=cv2.INTER_AREA))
+            tiles.append(tile)
         masks, scores = list(found), {"doubt": float(np.mean(doubts)), "most_doubt": max(doubts)}
         if repair and capture.has_cameras and sum(each.any() for each in found) >= max(LEAST_VIEWS, len(found) / 2):
             masks, agreement = _repair(views, found, tracker)
@@ -92,7 +90,7 @@ def mask(
             )
         write_capture(reader, data, capture, folder, masks={v.index: m for v, m in zip(views, masks, strict=True)})
         order = np.argsort([each.index for each in views])
-        write_sheet(folder / "masks.png", [_drawn(tiles[i], found[i], masks[i], views[i].index) for i in order])
+        write_sheet(folder / "masks.png", [(str(views[i].index), _drawn(tiles[i], found[i], masks[i])) for i in order])
     log.info("Wrote %s. Look at %s", out, out / "masks.png")
     return scores
 
@@ -108,39 +106,36 @@ def _repair(views: Sequence[View], found: list[Mask], tracker: sam.Tracker | Non
         if (change := (masks[i] ^ found[i]).sum() / max(masks[i].sum(), 1)) > NOTABLE:
             log.info("View %d: the other views changed %.0f%% of its mask", view.index, 100 * change)
             # The hull's outline is coarse. Once SAM knows what to look for, its own is better.
-            again = tracker.segment(_photograph(view), masks[i])[0] if tracker else found[i]
+            again = _by_sam(tracker, view, masks[i])[0] if tracker else found[i]
             if tracker and (again ^ masks[i]).sum() < 0.5 * (found[i] ^ masks[i]).sum():
                 masks[i] = again
     return [cut & view.mask for cut, view in zip(masks, views, strict=True)], agreement
 
 
-def _frames(view: View, cue: str, grey: bool) -> ndarray:
-    """With saturated pixels white, and ignored ones like their nearest neighbours."""
-    frames = (frame.reshape(*view.mask.shape, -1) for frame in view.sources[cue].frames())
-    stack = np.array([np.einsum("hwc->hw", frame) / frame.shape[2] if grey else frame for frame in frames], np.float32)
-    known = np.isfinite(stack)
-    stack[~known] = stack.max(where=known, initial=0)
+def _by_leds(view: View) -> tuple[Mask, float, Tile]:
+    greys = (grey(values.reshape(*view.mask.shape, -1)) for values in view.sources["olat"].frames())
+    frames = np.fromiter(greys, np.dtype((np.float32, view.mask.shape)))
+    # Saturated pixels are as bright as any.
+    frames[~np.isfinite(frames)] = np.nanmax(frames, initial=0)
+    return *leds.segment(frames := frames[:, *_unignored(view)]), Tile(frames.mean(0))
+
+
+def _by_sam(tracker: sam.Tracker, view: View, expected: Mask | None = None) -> tuple[Mask, float, Tile]:
+    image = photograph(view)[*_unignored(view)]
+    return *tracker.segment(to_bytes(image) * np.ones(3, np.uint8), expected), Tile(image)
+
+
+def _unignored(view: View) -> tuple[ndarray, ...]:
+    """An index that makes ignored pixels like their nearest neighbours."""
     if view.ignored is None:
-        return stack
-    return stack[:, *ndimage.distance_transform_edt(~view.mask, return_distances=False, return_indices=True)]
+        return ()
+    return tuple(ndimage.distance_transform_edt(~view.mask, return_distances=False, return_indices=True))
 
 
-def _led_frames(view: View) -> Frames:
-    return _frames(view, "olat", grey=True)
-
-
-def _photograph(view: View) -> sam.Photograph:
-    return _displayed(_frames(view, "image" if "image" in view.sources else "olat", grey=False).mean(0))
-
-
-def _displayed(linear: ndarray) -> sam.Photograph:
-    coded = (linear / max(np.quantile(linear[::4, ::4], 0.999), 1e-20)).clip(0, 1) ** (1 / 2.2) * 255
-    return np.broadcast_to(coded.round(), (*linear.shape[:2], 3)).astype(np.uint8, order="C")
-
-
-def _drawn(tile: ndarray, found: Mask, final: Mask, number: int) -> ndarray:
+def _drawn(tile: Tile, found: Mask, final: Mask) -> ndarray:
     """The outline in green. Repair added what is blue, and removed what is red."""
-    before, after = (cv2.resize(each * np.float32(1), tile.shape[1::-1]) > 0.5 for each in (found, final))
-    tile[after & ~before], tile[before & ~after] = (40, 100, 255), (255, 50, 40)
-    tile[after & ~ndimage.binary_erosion(after)] = 0, 255, 0
-    return cv2.putText(tile, str(number), (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 230, 0), 1, cv2.LINE_AA)
+    picture = tile.picture
+    before, after = (cv2.resize(each * np.float32(1), picture.shape[1::-1]) > 0.5 for each in (found, final))
+    picture[after & ~before], picture[before & ~after] = (40, 100, 255), (255, 50, 40)
+    picture[after & ~ndimage.binary_erosion(after)] = 0, 255, 0
+    return picture
