@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.data.images import decode_normals, read_mask, read_masked
+from recon.data.images import bright, decode_normals, read_image, under
 from recon.prepare.integration import integrate
 
 
 def measure(folder: Path) -> tuple[float, float]:
     """The mean absolute error after scaling by the median ratio, in the truth's unit, and seconds of CPU."""
     mask_path, normal_path = folder / "mask.png", folder / "normal_map.png"
-    mask = read_mask(mask_path)
-    normals = decode_normals(read_masked(normal_path, mask, mask_path), normal_path)
+    mask = bright(read_image(mask_path))
+    normals = decode_normals(under(mask, read_image(normal_path)), normal_path)
     intrinsics = np.loadtxt(folder / "K.txt")
     with np.load(folder / "depth_gt.npz") as archive:
         truth = archive[archive.files[0]][mask]

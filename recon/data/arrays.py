@@ -19,7 +19,7 @@ MAX_PIXELS = 1 << 27
 MAX_MATRIX_VALUES, MAX_CAMERAS = 64, 1 << 14
 
 
-def check_pixels(count: int, path: Path) -> None:
+def check_pixels(count: float, path: Path) -> None:
     if count > MAX_PIXELS:
         raise ReconError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Scale the capture down")
 
@@ -77,19 +77,30 @@ def _check_expansion(variable: bytes, limit: int) -> None:
 
 
 def read_exr(path: Path) -> ndarray:
+    """Its display window, which is black where the file stores nothing."""
     import OpenEXR
 
     with parsing(path, "an OpenEXR image"):
         parts = OpenEXR.File(str(path), header_only=True).parts
         for part in parts:
-            (left, top), (right, bottom) = (corner.tolist() for corner in part.header["dataWindow"])
-            layers = math.ceil(len(part.header["channels"]) / 4)
-            check_pixels((right - left + 1) * (bottom - top + 1) * layers * len(parts), path)
-        channels = OpenEXR.File(str(path), separate_channels=True).channels()
-        for names in ("RGBA", "RGB", "XYZ", list(channels)[: len(channels) == 1]):
-            if names and all(name in channels for name in names):
-                return np.dstack([channels[name].pixels for name in names])
-        raise ValueError(f"its channels are {', '.join(channels)}, not R, G and B or a single one")
+            stored, shown = (np.array(part.header[name], float) for name in ("dataWindow", "displayWindow"))
+            area = np.prod(np.ptp([*stored, *shown], axis=0) + 1)
+            check_pixels(area * math.ceil(len(part.header["channels"]) / 4) * len(parts), path)
+        file = OpenEXR.File(str(path), separate_channels=True)
+        # Renderers put the name of a layer before those of its channels.
+        layers = {name[: name.rfind(".") + 1] for name in file.channels()}
+        layer = layers.pop() if len(layers) == 1 else ""
+        planes = {name.removeprefix(layer): each.pixels for name, each in file.channels().items()}
+        for names in ("RGBA", "RGB", "XYZ", "YYYA" * (len(planes) == 2), list(planes)[: len(planes) == 1]):
+            if names and all(name in planes for name in names):
+                break
+        else:
+            raise ValueError(f"its channels are {', '.join(planes)}, not R, G and B or a single one")
+        stored, shown = (np.array(file.header()[name], int)[:, ::-1] for name in ("dataWindow", "displayWindow"))
+        margins = np.c_[stored[0] - shown[0], shown[1] - stored[1]]
+        image = np.pad(np.dstack([planes[name] for name in names]), [*margins.clip(min=0), (0, 0)])
+        (top, left), (height, width) = (-margins[:, 0]).clip(min=0), shown[1] - shown[0] + 1
+        return image[top : top + height, left : left + width]
 
 
 def encode_exr(image: ndarray) -> bytes:

@@ -1,7 +1,7 @@
 """The one container that every reader fills. It holds no ground truth unless the user names some as an input."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 from numpy import ndarray
 
 from recon.data.camera import Camera
+from recon.data.images import in_threads, read_header
 from recon.data.lights import Lights
 from recon.errors import ReconError
 from recon.options import Views
@@ -146,6 +147,21 @@ class Capture:
         chosen = {view.index for view in kept}
         unused = tuple(view for view in self.views if view.index not in chosen)
         return replace(self, views=tuple(kept), held_out=tuple(v for v in unused if v.index in holdout), unused=unused)
+
+
+def check_files(views: Sequence[View], cue: str, decoded: Collection[int] = ()) -> None:
+    """Raise if any view's files cannot be read. Of views whose files are complete and coded alike, one is decoded."""
+    views = sorted((view for view in views if cue in view.sources), key=lambda view: view.index not in decoded)
+
+    def headers_of(view: View) -> frozenset[object]:
+        return frozenset(read_header(path, verify=True) for path in view.sources[cue].files().paths)
+
+    known, doubtful = set(), []
+    for view, headers in zip(views, in_threads(headers_of, views), strict=True):
+        if view.index not in decoded and (None in headers or (view.sources[cue].shape, headers) not in known):
+            doubtful.append(view)
+        known.add((view.sources[cue].shape, headers))
+    in_threads(lambda view: len(view.cues[cue]()), doubtful)
 
 
 def _stereo_pair(views: list[View]) -> list[View]:

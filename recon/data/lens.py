@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
-from numpy.polynomial.polynomial import polyval
 
 from recon.data.arrays import MAX_PIXELS
 from recon.data.capture import CueLoader, Source, View
@@ -52,12 +51,17 @@ class Distortion:
             angle = np.arctan(2 * radius * np.tan(omega / 2)) / omega if omega else np.arctan(radius)
             x, y = x * angle / radius, y * angle / radius
         square, (p1, p2) = x * x + y * y, self.tangential
-        radial = polyval(square, (1, *self.radial)) / polyval(square, (1, *self.divisor))
-        growth = polyval(square, (1, *self.tangential_growth))
+        radial = _series(square, self.radial) / _series(square, self.divisor)
+        growth = _series(square, self.tangential_growth)
         return (
             x * radial + (2 * p1 * x * y + p2 * (square + 2 * x * x)) * growth + self.prism[0] * square,
             y * radial + (2 * p2 * x * y + p1 * (square + 2 * y * y)) * growth + self.prism[1] * square,
         )
+
+
+def _series(square: ndarray, terms: tuple[float, ...]) -> ndarray | float:
+    """1 + terms[0] square + terms[1] square^2 and so on."""
+    return reduce(lambda total, term: total * square + term, (1, *terms)[::-1])
 
 
 class _Frame(NamedTuple):
@@ -76,12 +80,12 @@ class _Frame(NamedTuple):
 
 def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
     """In a frame that holds every pixel of the source, nowhere at a lower resolution. The rest of it is ignored."""
+    # Frames are large, so they are found again rather than kept.
     find_frame = partial(_frame, tuple(view.camera.intrinsics.flat), distortion, view.mask.shape)
-    with np.errstate(all="ignore"):
+    try:
         frame = find_frame()
-    if frame is None:
-        raise ReconError(f"the lens distortion of {mask_path}'s camera is not plausible. Calibrate it again")
-
+    except ValueError as error:
+        raise ReconError(f"the lens distortion of {mask_path}'s camera is not plausible. Calibrate it again") from error
     mask = (frame.remap(view.mask) > 0.5) & frame.inside
     if (view.has_mask and view.mask[frame.rim].any()) or not mask.any():
         raise ReconError(
@@ -91,14 +95,11 @@ def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
     ignored = ~frame.inside if view.ignored is None else ~frame.inside | (frame.remap(view.ignored) > 0) & ~mask
 
     def resampled(cue: str, load: CueLoader) -> ndarray:
-        # Frames are large, so they are found again rather than kept.
         frame = find_frame()
-        assert frame
         return _resample(cue, load(), view.mask, frame.columns[mask], frame.rows[mask])
 
     def remapped(cue: str, source: Source) -> Iterator[ndarray]:
         frame, blend = find_frame(), cv2.INTER_NEAREST if cue == "depth" else cv2.INTER_LINEAR
-        assert frame
         for values in source.frames():
             planes = np.moveaxis(values.reshape(*source.shape, -1), 2, 0)
             image = np.dstack([frame.remap(plane, blend) for plane in planes])
@@ -116,8 +117,10 @@ def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
     return replace(view, camera=camera, mask=mask, cues=cues, ignored=ignored, sources=sources, flash=flash)
 
 
-@lru_cache(maxsize=2)
-def _frame(flat: tuple[float, ...], distortion: Distortion, shape: tuple[int, int]) -> _Frame | None:
+@lru_cache(maxsize=4)
+@np.errstate(all="ignore")
+def _frame(flat: tuple[float, ...], distortion: Distortion, shape: tuple[int, int]) -> _Frame:
+    """ValueError if no part of the source is covered, or the frame would be too large."""
     source, (height, width) = np.reshape(flat, (3, 3)), shape
 
     def place(x: ndarray, y: ndarray) -> tuple[ndarray, ndarray, ndarray]:
@@ -135,8 +138,6 @@ def _frame(flat: tuple[float, ...], distortion: Distortion, shape: tuple[int, in
     # Past its first turn, a polynomial folds other directions into the image.
     sound = np.logical_and.accumulate((stretch > 0).all(0))
     columns, rows, inside = (each[:, sound] for each in place(*bent))
-    if not inside.any():
-        return None
     rim = tuple(each[:, -1][inside[:, -1]].round().astype(int) for each in (rows, columns))
 
     zoom = max(np.maximum(stretch, np.hypot(*bent) / radii)[:, sound][inside].max(), 1)
@@ -144,30 +145,34 @@ def _frame(flat: tuple[float, ...], distortion: Distortion, shape: tuple[int, in
     margin = 0.02 * abs(covered).max() * focal + 2
     low, high = np.floor(covered.min(1) * focal - margin), covered.max(1) * focal + margin
     if not (np.prod(high - low) <= MAX_PIXELS and max(high - low) <= MAX_SIDE):
-        return None
+        raise ValueError("too large")
     x, y = np.meshgrid(*(np.arange(low[i], high[i]) / focal[i] for i in (0, 1)), sparse=True)
-    columns, rows, inside = place(*distortion(x, y))
-    inside &= np.hypot(x, y) <= radii[sound][-1]
+    inside, (columns, rows) = np.empty((y.size, x.size), bool), np.empty((2, y.size, x.size), np.float32)
+    for band in (np.s_[top : top + 8] for top in range(0, y.size, 8)):  # Bands stay in cache.
+        columns[band], rows[band], inside[band] = place(*distortion(x, y[band]))
+        inside[band] &= x * x + y[band] ** 2 <= radii[sound][-1] ** 2
+    if not inside.any():
+        raise ValueError("empty")
     left, top, across, down = cv2.boundingRect(inside.view(np.uint8))
     crop = np.s_[top : top + down, left : left + across]
     intrinsics = np.array([[focal[0], 0, -low[0] - left], [0, focal[1], -low[1] - top], [0, 0, 1]])
-    columns, rows = (np.where(inside, each, 0)[crop].astype(np.float32) for each in (columns, rows))
-    return _Frame(intrinsics, columns, rows, inside[crop], rim) if inside.any() else None
+    return _Frame(intrinsics, np.where(inside, columns, 0)[crop], np.where(inside, rows, 0)[crop], inside[crop], rim)
 
 
 def _resample(cue: str, values: ndarray, mask: ndarray, columns: ndarray, rows: ndarray) -> ndarray:
     """Bilinear among the pixels of the source's `mask`. A value that NaN contributes to is NaN."""
+    from scipy.sparse import csr_array
+
     numbers = np.pad(np.cumsum(mask, dtype=np.int32).reshape(mask.shape) * mask - 1, 1, constant_values=-1)
-    left, top = np.floor(columns).astype(int), np.floor(rows).astype(int)
-    corners = [(top + down, left + across) for down in (0, 1) for across in (0, 1)]
-    sources = np.array([numbers[row + 1, column + 1] for row, column in corners])
-    weights = np.array([(1 - abs(rows - row)) * (1 - abs(columns - column)) for row, column in corners], np.float32)
-    weights *= sources >= 0
-    nearest = np.take_along_axis(sources, weights.argmax(0)[None], 0)[0]
-    if cue == "depth":
-        return values[nearest]  # A blend would bridge its steps.
-    shares = (weights / weights.sum(0)).reshape(4, -1, *[1] * (values.ndim - 1))
-    blend = sum(
-        share * values[source] for share, source in zip(shares, np.where(weights > 0, sources, nearest), strict=True)
-    )
-    return blend / np.linalg.norm(blend, axis=1, keepdims=True) if cue == "normal" else np.asarray(blend)
+    left, top, width = np.floor(columns), np.floor(rows), numbers.shape[1]
+    corner = (top.astype(int) + 1) * width + left.astype(int) + 1
+    sources = np.stack([numbers.take(corner + step) for step in (0, 1, width, width + 1)], 1)
+    x, y = (columns - left).astype(float), (rows - top).astype(float)
+    weights = np.stack([(1 - y) * (1 - x), (1 - y) * x, y * (1 - x), y * x], 1, dtype=np.float32) * (sources >= 0)
+    if cue == "depth":  # A blend would bridge its steps.
+        return values[sources[np.arange(len(sources)), weights.argmax(1)]]
+    weights /= reduce(np.add, weights.T)[:, None]
+    matrix = csr_array((weights.ravel(), sources.ravel(), np.arange(0, sources.size + 1, 4)), (len(x), len(values)))
+    matrix.eliminate_zeros()
+    blend = (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+    return blend / np.linalg.norm(blend, axis=1, keepdims=True) if cue == "normal" else blend

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from numpy import ndarray
 
 from recon.data import mosaic
-from recon.data.images import read_image, read_sized, under
+from recon.data.images import check_size, read_image, under
 from recon.errors import ReconError
 from recon.options import NonNegative, Positive
 
@@ -32,15 +32,19 @@ class Levels:
         return self.white_level or (np.inf if coded.dtype.kind == "f" else np.iinfo(coded.dtype).max)
 
     def saturated(self, coded: ndarray) -> ndarray:
-        return coded >= SATURATED * self.white(coded)
+        return coded >= np.float32(SATURATED * self.white(coded))
 
-    def linear(self, values: ndarray, white: float, path: Path, usual_gamma: float = 1) -> ndarray:
-        """With `white` at 1, if it is finite."""
+    def linear(self, values: ndarray, path: Path, usual_gamma: float = 1, white: float | None = None) -> ndarray:
+        """With white at 1, if there is one. `white` is for values that are no longer in the file's type."""
+        white, gamma = white or self.white(values), self.gamma or usual_gamma
         if self.black_level >= white:
             raise ReconError(f"black_level is not below white, which is {white:g} in {path}. Lower it")
-        span = white - self.black_level if white < np.inf else 1
-        values = (values.astype(np.float32) - np.float32(self.black_level)) / np.float32(span)
-        gamma = self.gamma or usual_gamma
+        if gamma != 1 and values.dtype.kind == "u":
+            # Powers are slow, and there are few values.
+            table = np.arange(np.iinfo(values.dtype).max + 1, dtype=np.float32)
+            return self.linear(table, path, usual_gamma, white).take(values)
+        values = np.subtract(values, self.black_level, dtype=np.float32)
+        values /= np.float32(white - self.black_level if white < np.inf else 1)
         if gamma == "srgb":
             return np.where(values <= 0.04045, values / 12.92, ((np.abs(values) + 0.055) / 1.055) ** 2.4)
         return values if gamma == 1 else np.copysign(np.abs(values) ** gamma, values)
@@ -56,13 +60,14 @@ class Sensor(Levels):
         if self.sensor in mosaic.PERIODS:
             frame = PolarFrame(self, path, mask, mask_path)
             return frame.intensity(np.where(frame.saturated, np.nan, frame.raw))
-        coded = read_sized(path, mask, mask_path)
-        if not self.sensor:
-            coded = under(mask, coded)
-        values = np.where(self.saturated(coded), np.nan, coded.astype(np.float32))
+        coded = check_size(read_image(path), path, mask, mask_path)
+        coded = _grey(coded, path) if self.sensor else under(mask, coded)
+        values = coded.astype(np.float32)
+        values[self.saturated(coded)] = np.nan
         if self.sensor:
-            values = under(mask, mosaic.demosaic(_grey(values, path), self.sensor))
-        return self.linear(values, np.inf if coded.dtype.kind == "f" and not self.gamma else self.white(coded), path)
+            values = under(mask, mosaic.demosaic(values, self.sensor))
+        white = np.inf if coded.dtype.kind == "f" and not self.gamma else self.white(coded)
+        return self.linear(values, path, white=white)
 
 
 class PolarFrame:
@@ -96,16 +101,17 @@ class PolarFrame:
         zoom = 1 if self.full else 2
         self.mask = mask[tuple(slice(low, high) for low, high in spans)]
         coded = coded[tuple(slice(low * zoom, high * zoom) for low, high in spans)]
-        self.raw, self.saturated = sensor.linear(coded, self.white, path), sensor.saturated(coded)
+        self.raw, self.saturated = sensor.linear(coded, path), sensor.saturated(coded)
 
     def intensity(self, raw: Float[ndarray, "height width"]) -> Float[ndarray, "pixels colours"]:
         return under(self.mask, mosaic.intensity(raw, self.period, self.full))
 
     def stokes(self) -> Float[ndarray, "pixels colours 3"]:
-        return mosaic.stokes(self.raw, self.period, self.full)[self.mask]
+        stokes = mosaic.stokes(self.raw, self.period, self.full)
+        return stokes.reshape(self.mask.size, -1, 3).compress(self.mask.ravel(), axis=0)
 
 
 def _grey(image: ndarray, path: Path) -> ndarray:
-    if not np.array_equal(image[..., 0], image[..., :3][..., -1], equal_nan=True):
+    if image.shape[2] > 1 and not np.array_equal(image[..., 0], image[..., 2], equal_nan=True):
         raise ReconError(f"{path} is in colour, but should be a raw frame. Save it raw, or remove sensor or bayer")
     return image[..., 0]

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
+from recon.data.calibrations import MILLIMETRES, Unit
 from recon.data.capture import Capture, View
 from recon.data.layout import TRUE_NORMALS
-from recon.data.layout.cameras import MILLIMETRES, Unit
 from recon.data.readers import find_reader
 from recon.evaluate.surface import Surface, read_geometry
 from recon.options import Views

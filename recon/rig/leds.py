@@ -15,8 +15,7 @@ from scipy.ndimage import map_coordinates
 from scipy.optimize import least_squares
 
 from recon.data.images import read_image
-from recon.data.layout import Layout
-from recon.data.layout.declaration import NAME, Declaration
+from recon.data.layout import DECLARATION, Declaration, Layout
 from recon.data.led_images import Exposures
 from recon.data.paths import entry, find, key, listed
 from recon.errors import ReconError
@@ -87,7 +86,7 @@ def calibrate_lights(
 
 def _exposures(data: Path) -> dict[str, Exposures]:
     """As in a capture's `olat/`, with a pose for a view. That folder itself will do."""
-    olat = (Declaration(path).amend(Layout()) if (path := entry(data, NAME)).exists() else Layout()).olat
+    olat = (Declaration(path).amend(Layout()) if (path := entry(data, DECLARATION)).exists() else Layout()).olat
     if not find(data, listed(olat.files)[0]):
         olat = replace(olat, files="{view}/{light}", ambient="{view}/ambient*")
     frames: dict[str, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))

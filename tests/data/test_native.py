@@ -103,6 +103,7 @@ def truncate(path):
         (lambda f: cv2.imwrite(str(f / "mask/002.png"), np.zeros((12000, 12000), np.uint8)), "the limit"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_damage_is_named(capture, damage, message):
     damage(capture)
     with pytest.raises(ReconError, match=message):

@@ -3,17 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
 from numpy import ndarray
 
+from recon.data.calibrations import Unit
 from recon.data.capture import Files
 from recon.data.images import FLIP_YZ, SUFFIXES
-from recon.data.layout.cameras import Unit
 from recon.data.layout.maps import has_native_coding
 from recon.data.layout.site import Found, Site, Stencil, only
 from recon.data.led_images import Exposures, read_frames
@@ -24,9 +23,9 @@ from recon.data.text import as_table, read_json, read_lines, read_rows
 from recon.errors import ReconError
 from recon.options import NonNegative
 
-Columns = dict[str, ndarray]
-"""Fields of `lights.json`, with a row for each light."""
-AT_CAMERA = {"frame": "camera", "lights": [{"position": [0, 0, 0], "intensity": 1}]}
+Table = tuple[str, dict[str, ndarray]]
+"""The names of its files, and fields of `lights.json` with a row for each light."""
+AT_CAMERA = LightsFile({"frame": "camera", "lights": [{"position": [0, 0, 0], "intensity": 1}]}, "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,143 +50,134 @@ class Lighting:
     """Whether directions point at the light, rather than out of it."""
     unit: Unit = None
 
-    def tables(self, site: Site, indices: list[int]) -> dict[int, tuple[str, Columns]]:
-        """For each view, the names of its files and their content. Empty if the lights are in JSON."""
+    def read(self, site: Site, views: list[int]) -> dict[int, LightsFile]:
+        if not (tables := self.tables(site, views)):
+            if self.frame or self.toward_light or self.mu:
+                raise ReconError("lights.frame, toward_light and mu describe tables. Remove them, or name the tables")
+            names = [entry(site.folder, name) for name in listed(self.file or Lighting.file)]
+            path = next((name for name in names if name.exists()), names[0])
+            return dict.fromkeys(views, LightsFile(read_json(path, MAX_BYTES), path))
+        if self.frame is None:
+            raise ReconError("lights.frame is missing from capture.yaml. Give opencv, opengl or world")
+        # Views with the same tables have the same lamps.
+        contents = {view: b"".join(map(ndarray.tobytes, columns.values())) for view, (_, columns) in tables.items()}
+        rigs = {content: number for number, content in enumerate(dict.fromkeys(contents.values()))}
+        return {view: self._as_file(table, rigs[contents[view]] * MAX_LIGHTS) for view, table in tables.items()}
+
+    def tables(self, site: Site, views: list[int]) -> dict[int, Table]:
+        """Empty if the lights are in JSON."""
         wanted = {"position": self.positions, "direction": self.directions, "intensity": self.intensities}
         found = {name: site.find(patterns, images=False) for name, patterns in wanted.items() if patterns}
-        tables = {}
-        for index in indices if found else ():
-            if lacking := [name for name in found if index not in found[name]]:
-                missing = listed(wanted[lacking[0]])[0]
-                raise ReconError(f"{site.folder / missing} is missing for view {index}. Restore it")
-            paths = {name: only(each[index], index) for name, each in found.items()}
-            columns = {
-                name: as_table(read_rows(path), (3, 1)[: 1 + (name == "intensity")], path)
-                for name, path in paths.items()
-            }
-            tables[index] = " with ".join(map(str, paths.values())), columns
-        return tables
+
+        def table(view: int) -> Table:
+            for name in (name for name in found if view not in found[name]):
+                raise ReconError(f"{site.folder / listed(wanted[name])[0]} is missing for view {view}. Restore it")
+            paths = {name: only(each[view], view) for name, each in found.items()}
+            widths = {"position": (3,), "direction": (3,), "intensity": (3, 1)}
+            columns = {name: as_table(read_rows(path), widths[name], path) for name, path in paths.items()}
+            return " with ".join(map(str, paths.values())), columns
+
+        return {view: table(view) for view in views if found}
+
+    def _as_file(self, table: Table, first_lamp: int) -> LightsFile:
+        source, columns = table
+        if len(set(counts := [len(column) for column in columns.values()])) > 1:
+            raise ReconError(f"{source} have {' and '.join(map(str, counts))} lights. Make them match")
+        axes = FLIP_YZ if self.frame == "opengl" else 1
+        factors = {"position": axes, "direction": -axes if self.toward_light else axes}
+        lights = [
+            {"intensity": 1, "mu": self.mu, "lamp": first_lamp + i}
+            | {name: (column[i] * factors.get(name, 1)).squeeze().tolist() for name, column in columns.items()}
+            for i in range(counts[0])
+        ]
+        return LightsFile({"frame": "world" if self.frame == "world" else "camera", "lights": lights}, source)
 
 
 class Leds:
+    """A capture's lights, and the images `found` of them. No file is opened before it is needed."""
+
     def __init__(
-        self, site: Site, stencils: Mapping[int, Stencil], olat: Olat, lighting: Lighting, unit: float
+        self, site: Site, found: Found, stencils: Mapping[int, Stencil], olat: Olat, lighting: Lighting, unit: float
     ) -> None:
-        self.site, self.stencils, self.olat, self.lighting, self.unit = site, stencils, olat, lighting, unit
+        self.site, self.found, self.stencils = site, found, stencils
+        self.olat, self.lighting, self.unit = olat, lighting, unit
+        self.ambient = site.find(olat.ambient)
+        self.are_unlisted = lighting == Lighting() and not entry(site.folder, str(lighting.file)).exists()
+        self.lights = cache(self._lights)
 
     @cached_property
-    def are_unlisted(self) -> bool:
-        return self.lighting == Lighting() and not entry(self.site.folder, str(self.lighting.file)).exists()
+    def rigs(self) -> dict[int, LightsFile]:
+        return self.lighting.read(self.site, list(self.stencils))
 
-    def stand_in(self, found: Found) -> None:
+    def stand_in(self) -> None:
         """As many lights as the first view has images, so that a rig's frames can be read before it is calibrated."""
-        view = min(found)
-        ambient = [match.path for match in self.ambient.get(view, ())]
-        count = len({match.fields.get("light") for match in found[view] if match.path not in ambient})
+        lit, _ = self._split(view := min(self.found))
+        count = len({match.fields.get("light") for match in lit})
         lights = [{"direction": [i, i * i, -2 * count**2], "intensity": 1} for i in range(count)]
-        self.files = dict.fromkeys(self.stencils, LightsFile({"frame": "camera", "lights": lights}, f"view {view}"))
+        self.rigs = dict.fromkeys(self.stencils, LightsFile({"frame": "camera", "lights": lights}, f"view {view}"))
 
-    def lights(self, view: int, least: int = MIN_LIGHTS) -> Lights:
-        lights = self.files[view].lights(view, self.stencils[view].camera, self.unit, least)
+    def _lights(self, view: int, least: int) -> Lights:
+        lights = self.rigs[view].lights(view, self.stencils[view].camera, self.unit, least)
         if lights.near.any() and not (cameras := self.site.calibration.path).exists():
             raise ReconError(f"{cameras} is missing. Near lights need a calibrated camera")
         return lights
 
-    def read(self, found: Found, stencil: Stencil) -> ndarray:
-        lights, forward = self.lights(stencil.index), stencil.camera.rotation[2]
-        return read_frames(self._exposures(found, stencil), lights, forward, stencil.mask, stencil.mask_path)
+    def flash(self, stencil: Stencil) -> Lights:
+        if self.are_unlisted and not self.found:
+            return AT_CAMERA.lights(stencil.index, stencil.camera, least=1)
+        lights = self.lights(stencil.index, 1)
+        return lights.only(lights.nearest(stencil.camera))
 
-    def flash(self, view: int, is_led: bool) -> Lights:
-        camera = self.stencils[view].camera
-        if not is_led and self.are_unlisted:
-            return LightsFile(AT_CAMERA, "").lights(view, camera, least=1)
-        lights = self.lights(view, least=1)
-        return lights.only(lights.nearest(camera))
+    def read(self, stencil: Stencil) -> ndarray:
+        lights, forward = self.lights(stencil.index, MIN_LIGHTS), stencil.camera.rotation[2]
+        return read_frames(self._exposures(stencil.index), lights, forward, stencil.mask, stencil.mask_path)
 
-    def read_flash(self, found: Found, stencil: Stencil) -> ndarray:
+    def read_flash(self, stencil: Stencil) -> ndarray:
         """No other LED's image is opened."""
-        lights, exposures, camera = self.lights(stencil.index, 1), self._exposures(found, stencil, 1), stencil.camera
-        one = exposures._replace(frames=[exposures.frames[number := lights.nearest(camera)]])
-        return read_frames(one, lights.only(number), camera.rotation[2], stencil.mask, stencil.mask_path)[:, 0]
+        exposures, camera = self._exposures(stencil.index, least=1), stencil.camera
+        one = exposures._replace(frames=[exposures.frames[self.lights(stencil.index, 1).nearest(camera)]])
+        return read_frames(one, self.flash(stencil), camera.rotation[2], stencil.mask, stencil.mask_path)[:, 0]
 
-    def frames(self, found: Found, stencil: Stencil) -> Iterator[ndarray]:
-        return self._exposures(found, stencil).radiances(stencil.whole().mask, stencil.mask_path)
+    def frames(self, stencil: Stencil) -> Iterator[ndarray]:
+        return self._exposures(stencil.index).radiances(stencil.whole().mask, stencil.mask_path)
 
-    def files_of(self, found: Found, stencil: Stencil) -> Files:
-        frames, ambient, sensor = self._exposures(found, stencil)
+    def files(self, stencil: Stencil) -> Files:
+        frames, ambient, sensor = self._exposures(stencil.index)
         paths = [*chain(*frames), *ambient]
         return Files(paths, len(paths) == len(frames) and has_native_coding(sensor))
 
-    def _exposures(self, found: Found, stencil: Stencil, least: int = MIN_LIGHTS) -> Exposures:
-        count = len(self.lights(view := stencil.index, least).mu)
+    def _split(self, view: int) -> tuple[list[Match], list[Path]]:
+        """Into lit and ambient frames."""
         ambient = [match.path for match in self.ambient.get(view, ())]
         if self.ambient and not ambient and self.olat.ambient != Olat.ambient:
             raise ReconError(f"{self.site.expected(self.ambient, view)} is missing. Restore it")
-        frames = self._frames(view, [match for match in found[view] if match.path not in ambient], ambient, count)
-        return Exposures(frames, ambient, replace(self.olat, **self.files[view].sensor))
+        return [match for match in self.found[view] if match.path not in ambient], ambient
 
-    @cached_property
-    def ambient(self) -> Found:
-        return self.site.find(self.olat.ambient)
-
-    @cached_property
-    def files(self) -> dict[int, LightsFile]:
-        lighting = self.lighting
-        if not (tables := lighting.tables(self.site, list(self.stencils))):
-            if lighting.frame or lighting.toward_light or lighting.mu:
-                raise ReconError("lights.frame, toward_light and mu describe tables. Remove them, or name the tables")
-            names = [entry(self.site.folder, name) for name in listed(lighting.file or Lighting.file)]
-            path = next((name for name in names if name.exists()), names[0])
-            return dict.fromkeys(self.stencils, LightsFile(read_json(path, MAX_BYTES), path))
-        if lighting.frame is None:
-            raise ReconError("lights.frame is missing from capture.yaml. Give opencv, opengl or world")
-        files: dict[int, LightsFile] = {}
-        rigs: dict[bytes, int] = {}
-        for view, (source, columns) in tables.items():
-            # Views with the same tables have the same lamps.
-            rig = rigs.setdefault(b"".join(column.tobytes() for column in columns.values()), len(rigs))
-            entries = self._entries(source, columns, rig * MAX_LIGHTS)
-            files[view] = LightsFile(
-                {"frame": "world" if lighting.frame == "world" else "camera", "lights": entries}, source
-            )
-        return files
-
-    def _entries(self, source: str, columns: Columns, first_lamp: int) -> list[dict[str, Any]]:
-        if len(set(counts := [len(column) for column in columns.values()])) > 1:
-            raise ReconError(f"{source} have {' and '.join(map(str, counts))} lights. Make them match")
-        axes = FLIP_YZ if self.lighting.frame == "opengl" else 1
-        factors = {"position": axes, "direction": -axes if self.lighting.toward_light else axes}
-        rows = {name: (column * factors.get(name, 1)).tolist() for name, column in columns.items()}
-        return [
-            {"intensity": 1, "mu": self.lighting.mu, "lamp": first_lamp + i}
-            | {name: each[i] if len(each[i]) > 1 else each[i][0] for name, each in rows.items()}
-            for i in range(counts[0])
-        ]
-
-    def _frames(self, view: int, matches: list[Match], ambient: list[Path], count: int) -> list[list[Path]]:
-        """Each light's repeats."""
-        source, place = self.files[view].path, (matches[0].path if matches else ambient[0]).parent
+    def _exposures(self, view: int, least: int = MIN_LIGHTS) -> Exposures:
+        count, (lit, ambient) = len(self.lights(view, least).mu), self._split(view)
+        source, place = self.rigs[view].path, self.found[view][0].path.parent
+        sensor = replace(self.olat, **self.rigs[view].sensor)
         if lists := self.site.find(self.olat.order, images=False):
             path = only(lists.get(view) or [Match(Path(self.site.expected(lists, view)))], view)
             names = [line for _, line in read_lines(path) if line.lower().endswith(SUFFIXES)]
             if len(names) != count:
                 raise ReconError(f"{source} has {count} lights, but {path.name} names {len(names)}. Make them match")
-            return [[entry(place, entry(place, name).name)] for name in names]
+            return Exposures([[entry(place, entry(place, name).name)] for name in names], ambient, sensor)
 
-        frames: dict[int, list[Path]] = defaultdict(list)
-        for match in matches:
+        repeats: dict[int, list[Path]] = defaultdict(list)
+        for match in lit:
             if "light" not in match.fields:
                 raise ReconError(f"olat.files must have {{light}} in it, but is {match.pattern}")
-            frames[int(match.fields["light"])].append(match.path)
-        known = {*ambient, *(match.path for match in matches)}
+            repeats[int(match.fields["light"])].append(match.path)
+        known = {*ambient, *(match.path for match in lit)}
         for path in (match.path for match in find(place, "*") if self.olat.files == Olat.files):
             if path not in known and path.suffix.lower() in SUFFIXES:
                 raise ReconError(f"{path} is named by neither a light's number nor 'ambient'. Rename or remove it")
-        if len(frames) != count:
+        if len(repeats) != count:
             raise ReconError(
-                f"view {view} has images of {len(frames)} lights in {place}, but {source} has {count}. Make them match"
+                f"view {view} has images of {len(repeats)} lights in {place}, but {source} has {count}. Make them match"
             )
-        numbers = np.array(sorted(frames), object)
-        if len(gaps := numbers[:-1][np.diff(numbers) > 1] + 1):
-            raise ReconError(f"{place} has no image of light {gaps[0]}. Number them in the order of {source}")
-        return [frames[number] for number in numbers]
+        numbers = range(min(repeats), min(repeats) + count)
+        for gap in (number for number in numbers if number not in repeats):
+            raise ReconError(f"{place} has no image of light {gap}. Number them in the order of {source}")
+        return Exposures([repeats[number] for number in numbers], ambient, sensor)

@@ -1,18 +1,18 @@
-"""The cues that have one file a view."""
+"""What comes as one file a view: masks, photographs, normals and other maps."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy import ndarray
 
-from recon.data.images import FLIP_YZ, decode_normals, to_float
-from recon.data.layout.cameras import Unit
-from recon.data.layout.site import Read, Stencil
+from recon.data.calibrations import Unit
+from recon.data.images import FLIP_YZ, bright, check_size, decode_normals, read_image, to_float
+from recon.data.layout.site import Found, Read, Site, Stencil
 from recon.data.paths import Patterns
 from recon.data.sensor import Levels
 from recon.errors import ReconError
@@ -23,20 +23,12 @@ GAMMA = 2.2
 PLAUSIBLE_WHITE = (1 / 16, 2)
 
 
-class Reading(NamedTuple):
-    radiance: Float[ndarray, "pixels colours"]
-    relative: bool
-    """Whether the file has no white."""
-
-
-def common_scale(
-    read: Callable[[Stencil], Reading], stencils: Sequence[Stencil], declared: float | None
-) -> Callable[[], float]:
-    """The factor for every view's relative values that puts white near 1. A power of two, so that it loses nothing."""
+def common_scale(radiance: Read, stencils: Sequence[Stencil], declared: float | None) -> Callable[[], float]:
+    """For files with no white: the factor for all views that puts it near 1. A power of two, which loses nothing."""
 
     @cache
     def found() -> float:
-        values = np.concatenate([read(each).radiance.ravel() for each in stencils[:: -(-len(stencils) // 3)]])
+        values = np.concatenate([radiance(each).ravel() for each in stencils[:: -(-len(stencils) // 3)]])
         values = values[np.isfinite(values) & (values > 0)]
         level = float(np.quantile(values, 0.99)) if len(values) else 1
         return 1 if PLAUSIBLE_WHITE[0] <= level <= PLAUSIBLE_WHITE[1] else float(2 ** -np.ceil(np.log2(level)))
@@ -54,25 +46,53 @@ def rgb(values: Float[ndarray, "pixels colours"]) -> Float[ndarray, "pixels 3"]:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Mask:
+    files: Patterns = tuple(
+        f"{folder}/{name}" for name in ("{view}", "{view}_mask", "mask_{view}") for folder in ("mask", "masks")
+    )
+    corrections: Patterns = ()
+    """They replace some views' files."""
+    invert: bool = False
+    alpha: bool = False
+    """Whether the files' colours are something else, so that only an alpha channel will do."""
+    use: bool = True
+    """If not, the capture is read as one without masks."""
+
+    def find(self, site: Site) -> Found:
+        return (site.find(self.files) or site.named("mask")) | site.find(self.corrections)
+
+    def read(self, path: Path) -> Bool[ndarray, "height width"]:
+        image = read_image(path)
+        if self.alpha and image.shape[2] != 4:
+            raise ReconError(f"{path} has no alpha channel, which should hold its mask. Add it")
+        if not (mask := bright(image[..., 3:] if self.alpha else image) ^ self.invert).any():
+            raise ReconError(f"{path} is all black. A mask is white on the object: redraw it, or remove the view")
+        return mask
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ignore:
+    files: Patterns = "ignore/{view}"
+    invert: bool = False
+
+    def read(self, path: Path, mask: ndarray, mask_path: Path) -> Bool[ndarray, "height width"]:
+        image = check_size(read_image(path), path, mask, mask_path)
+        clear = image.shape[2] == 4 and not image[..., 3].any()
+        ignored = (bright(image) & (not clear)) ^ self.invert
+        if not (mask & ~ignored).any():
+            raise ReconError(f"{path} hides all of the object. An ignore-mask is white only on what is to be ignored")
+        return ignored
+
+
+@dataclass(frozen=True, kw_only=True)
 class Image(Levels):
     files: Patterns = "image/{view}"
     scale: Positive | None = None
 
-    def reader(self, paths: Mapping[int, Path], stencils: Sequence[Stencil], like: Mapping[int, Path]) -> Read:
-        """Relative values get the scale that suits the files `like`."""
-
-        def reading(paths: Mapping[int, Path], stencil: Stencil) -> Reading:
-            coded = stencil.read(path := paths[stencil.index])
-            white = self.white(coded)
-            return Reading(self.linear(coded, white, path, 1 if coded.dtype.kind == "f" else GAMMA), white == np.inf)
-
-        scale = common_scale(partial(reading, like), [each for each in stencils if each.index in like], self.scale)
-
-        def read(stencil: Stencil) -> ndarray:
-            radiance, relative = reading(paths, stencil)
-            return rgb(radiance * scale() if relative else radiance)
-
-        return read
+    def read(self, path: Path, stencil: Stencil, scale: Callable[[], float] = lambda: 1) -> ndarray:
+        coded = stencil.read(path)
+        radiance = self.linear(coded, path, 1 if coded.dtype.kind == "f" else GAMMA)
+        return rgb(radiance * scale() if self.white(coded) == np.inf else radiance)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +107,7 @@ class Albedo(Levels):
     files: Patterns = "albedo/{view}"
 
     def read(self, path: Path, stencil: Stencil) -> ndarray:
-        coded = stencil.read(path)
-        return rgb(self.linear(coded, self.white(coded), path))
+        return rgb(self.linear(stencil.read(path), path))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,27 +116,14 @@ class Normal:
     frame: Literal["opengl", "opencv", "directx", "world"] | None = None
     """By default OpenGL's camera axes, unless the folder's name says `world_space` as SuperNormal's do."""
 
-    def within(self, name: str) -> "Normal":
-        """In another folder, which SDM-UniPS or Uni-MS-PS may have written."""
-        files = (*network_outputs(name, "normal"), f"{name}/{{view}}.mat", f"{name}/{{view}}")
-        return replace(self, files=files, frame=None if "_space" in Path(name).name.lower() else self.frame)
-
     def read(self, path: Path, stencil: Stencil) -> ndarray:
-        frame, normals = self._frame(path), decode_normals(stencil.read(path), path, stencil.strict)
+        frame, normals = self.frame_of(path), decode_normals(stencil.read(path), path, stencil.strict)
         if frame != "opengl":
             normals *= np.array([1, -1, 1], np.float32) if frame == "directx" else FLIP_YZ
         return normals if frame == "world" else normals @ stencil.camera.rotation.astype(np.float32)
 
-    def is_native(self, path: Path) -> bool:
-        return self._frame(path) == "opengl"
-
-    def _frame(self, path: Path) -> str:
+    def frame_of(self, path: Path) -> str:
         return self.frame or ("world" if "world_space" in path.parent.name.lower() else "opengl")
-
-
-def network_outputs(name: str, stem: str) -> list[str]:
-    """SDM-UniPS's, where `name` is its session folder or the `results` in that."""
-    return [f"{name}/{inner}{{view}}.data/{stem}{suffix}" for inner in ("", "results/") for suffix in (".exr", "")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,8 +139,9 @@ class Depth:
     files: Patterns = "depth/{view}"
     unit: Unit = None
 
-    def read(self, path: Path, stencil: Stencil) -> ndarray:
+    def read(self, path: Path, stencil: Stencil, length: float) -> ndarray:
+        """`length` is that of the files' unit."""
         coded = stencil.read(path)
         if coded.shape[1] != 1:
             raise ReconError(f"{path} is in colour. A depth map has one channel: camera z, in the cameras' units")
-        return np.c_[np.where(coded > 0, coded, np.nan), np.zeros(len(coded))].astype(np.float32)
+        return np.c_[np.where(coded > 0, coded, np.nan), np.zeros(len(coded))].astype(np.float32) * length

@@ -3,9 +3,11 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
@@ -13,7 +15,8 @@ from numpy import ndarray
 
 from recon.data.calibrations.shot import Calibration
 from recon.data.camera import Camera
-from recon.data.images import read_masked
+from recon.data.capture import Files, Source
+from recon.data.images import check_size, read_image, under
 from recon.data.paths import Match, Patterns, find, key, listed
 from recon.errors import ReconError
 
@@ -33,18 +36,30 @@ class Stencil:
     camera: Camera
     mask: Bool[ndarray, "height width"]
     mask_path: Path
-    strict: bool = True
+    ignored: Bool[ndarray, "height width"] | None
+    strict: bool
     """Whether the values must look like those of an object."""
 
     def whole(self) -> "Stencil":
         return replace(self, mask=np.ones_like(self.mask), strict=False)
 
     def read(self, path: Path) -> ndarray:
-        return read_masked(path, self.mask, self.mask_path)
+        return under(self.mask, check_size(read_image(path), path, self.mask, self.mask_path))
 
 
 Read = Callable[[Stencil], ndarray]
-"""Reads a cue, in any view."""
+
+
+class Cue(NamedTuple):
+    """How to read one cue, in any view. The fields are as in `View` and `Source`."""
+
+    read: Read
+    files: Callable[[Stencil], Files] = lambda _: Files((), are_native=False)
+    frames: Callable[[Stencil], Iterable[ndarray]] | None = None
+
+    def source(self, stencil: Stencil) -> Source:
+        frames = self.frames or (lambda each: [self.read(each.whole())])
+        return Source(partial(self.files, stencil), stencil.mask.shape, partial(frames, stencil))
 
 
 class Site:
@@ -110,10 +125,6 @@ def only(matches: Sequence[Match], index: int) -> Path:
     if len(matches) > 1:
         raise ReconError(f"{matches[0].path} and {matches[1].path} both claim view {index}. Remove one")
     return matches[0].path
-
-
-def singles(found: Mapping[int, Sequence[Match]], indices: Iterable[int]) -> dict[int, Path]:
-    return {index: only(found[index], index) for index in indices if index in found}
 
 
 def _is_index(name: str) -> bool:

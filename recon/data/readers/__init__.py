@@ -17,11 +17,10 @@ from typing import Any
 import numpy as np
 
 from recon import plugins
+from recon.data.calibrations import Unit
 from recon.data.capture import Capture
-from recon.data.layout import TRUE_NORMALS, Layout, TruthFiles
+from recon.data.layout import ANY_PHOTOGRAPHS, DECLARATION, TRUE_NORMALS, Declaration, Layout, TruthFiles
 from recon.data.layout.assemble import NoMasksError, assemble
-from recon.data.layout.cameras import Cameras, Unit
-from recon.data.layout.declaration import NAME, Declaration
 from recon.data.paths import entry, find
 from recon.errors import ReconError
 from recon.options import reject_unknown
@@ -129,7 +128,7 @@ def find_reader(folder: Path, format: str | None = None, *, masks: bool = True, 
             if not masks:
                 raise ReconError(f"the reader {format} cannot leave out its masks. Convert the capture first")
             return readers[format]
-    if not declaration and (path := entry(folder, NAME)).exists():
+    if not declaration and (path := entry(folder, DECLARATION)).exists():
         declaration = Declaration(path)
     # A file in a capture may not name code to import.
     if declaration and declaration.layout not in (None, *readers):
@@ -168,7 +167,7 @@ def _recognising(
     fitting = {name: reader for name, reader in readers.items() if reader.recognises(folder)}
     if not fitting and not needs_cameras:
         bare = LayoutReader()
-        bare.layout = Layout(image=Layout.around(Cameras()).image)
+        bare.layout = Layout(image=ANY_PHOTOGRAPHS)
         return {"native": bare}
     # A single view needs no camera file.
     single = sum(match.fields["view"].isdecimal() for match in find(folder, "mask/{view}")) == 1
@@ -183,7 +182,7 @@ def _recognising(
         raise ReconError(
             f"{folder} is in no known layout: cameras.npz is missing, and so is the mark of every other. "
             + (f"Give the folder {nested}, or add" if nested else "Add")
-            + f" one of these, find the cameras with 'recon poses', or describe the folder in a {NAME}{sought}"
+            + f" one of these, find the cameras with 'recon poses', or describe the folder in a {DECLARATION}{sought}"
         )
     refined = {name for reader in fitting.values() for name in reader.refines}
     return {name: reader for name, reader in fitting.items() if name not in refined} or fitting

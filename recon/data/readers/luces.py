@@ -1,6 +1,5 @@
 """One object of the single-view LUCES benchmark, and the parameter file that LUCES-MV shares."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from recon.data.calibrations.shot import Calibration, Shape, Shot, intrinsics
 from recon.data.camera import Camera
 from recon.data.layout import Cameras, Layout, Lighting, Mask, Normal, Olat
-from recon.data.layout.leds import Columns
+from recon.data.layout.leds import Table
 from recon.data.layout.site import Site
 from recon.data.readers import LayoutReader
 from recon.data.text import as_table, parsing, read_rows
@@ -26,7 +25,8 @@ class Parameters:
         if len(table) != count:
             raise ReconError(f"{path} announces {count:g} LEDs, but lists {len(table)}. Make them match")
         position, direction, intensity, rest = np.split(table, [3, 6, 9 if table.shape[1] > 9 else 7], axis=1)
-        self.lights: Columns = {"position": position, "direction": direction, "intensity": intensity, "mu": rest[:, :1]}
+        mu = rest[:, 0]
+        self.lights = str(path), {"position": position, "direction": direction, "intensity": intensity, "mu": mu}
         with parsing(path, "a parameter file of LUCES"):
             self._intrinsics = intrinsics(focal, focal, x, y, first_centre=0)
 
@@ -40,19 +40,15 @@ class Parameters:
         return self._intrinsics
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Cameras(Cameras):
     def parse(self, path: Path, folder: Path) -> Calibration:
-        parameters = Parameters(path)
-        return Calibration(
-            path, [Shot("0", lambda shape: Camera(parameters.intrinsics(shape), np.eye(3), np.zeros(3)))]
-        )
+        matrix = Parameters(path).intrinsics
+        return Calibration(path, [Shot("0", lambda shape: Camera(matrix(shape), np.eye(3), np.zeros(3)))])
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Lighting(Lighting):
-    def tables(self, site: Site, indices: list[int]) -> dict[int, tuple[str, Columns]]:
-        return {0: (str(site.calibration.path), Parameters(site.calibration.path).lights)}
+    def tables(self, site: Site, views: list[int]) -> dict[int, Table]:
+        return {0: Parameters(site.calibration.path).lights}
 
 
 class Luces(LayoutReader):

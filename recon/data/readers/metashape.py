@@ -13,12 +13,8 @@ class Metashape(LayoutReader):
 
     def recognises(self, folder: Path) -> bool:
         """Many programs leave XML files."""
-        return any(
-            path.stem.lower() == "cameras" or _has_chunk(path)
-            for path in (m.path for m in find(folder, "*.xml", False))
-        )
-
-
-def _has_chunk(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"<chunk" in file.read(4096)
+        for path in (match.path for match in find(folder, "*.xml", images=False)):
+            with path.open("rb") as file:
+                if path.stem.lower() == "cameras" or b"<chunk" in file.read(4096):
+                    return True
+        return False

@@ -1,9 +1,10 @@
 """MVAS's azimuth maps, with the cameras of DiLiGenT-MV or of COLMAP."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from recon.data.calibrations import matlab, read_calibration
+from recon.data.calibrations import read_calibration
+from recon.data.calibrations.matrices import read_matlab
 from recon.data.calibrations.shot import Calibration, numbers
 from recon.data.layout import Cameras, Layout, Mask, Polar
 from recon.data.paths import entry
@@ -14,7 +15,6 @@ from recon.data.text import parsing, read_json
 AZIMUTHS = "input_azimuth_maps/{view}"
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Cameras(Cameras):
     def parse(self, path: Path, folder: Path) -> Calibration:
         if path.suffix.lower() != ".mat":
@@ -22,7 +22,7 @@ class _Cameras(Cameras):
         # The maps were cropped, so KK no longer holds.
         with parsing(cropped := entry(folder, "params.json"), "a file with a 3 x 3 K"):
             intrinsics = numbers([row[:3] for row in read_json(cropped)["K"][:3]], 3, 3)
-        return matlab.read(path, intrinsics)
+        return read_matlab(path, intrinsics)
 
 
 class Mvas(LayoutReader):

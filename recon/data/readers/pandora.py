@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from recon.data.images import read_image
+from recon.data.images import read_shape
 from recon.data.layout import Cameras, Image, Layout, Mask, Polar
 from recon.data.paths import find
 from recon.data.readers import LayoutReader
@@ -25,6 +25,6 @@ class Pandora(LayoutReader):
     def layout_of(self, folder: Path) -> Layout:
         """The cameras were calibrated on images/, whose size may not be the masks'."""
         for match in find(folder, "images/*")[:1]:
-            height, width, _ = read_image(match.path).shape
+            height, width = read_shape(match.path)
             return replace(self.layout, cameras=Cameras(size=[width, height]))
         return self.layout

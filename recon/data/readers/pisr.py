@@ -1,10 +1,10 @@
 """PISR's scenes: raw colour mosaics or angle maps, still distorted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from recon.data.arrays import read_npz
-from recon.data.calibrations import idr
+from recon.data.calibrations.matrices import read_idr
 from recon.data.calibrations.shot import Calibration, Shot, intrinsics, numbers
 from recon.data.layout import Cameras, Layout, Polar
 from recon.data.lens import Distortion
@@ -14,7 +14,6 @@ from recon.data.text import is_number, parsing
 from recon.errors import ReconError
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Cameras(Cameras):
     def parse(self, path: Path, folder: Path) -> Calibration:
         """Only the poses come from the projection matrices."""
@@ -27,7 +26,7 @@ class _Cameras(Cameras):
         def through_lens(shot: Shot) -> Shot:
             return Shot(shot.name, lambda shape: replace(shot.camera(shape), intrinsics=matrix), None, distortion)
 
-        poses = idr.read(path)
+        poses = read_idr(path)
         return replace(poses, shots=[through_lens(shot) for shot in poses.shots])
 
 
