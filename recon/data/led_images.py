@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
-from recon.data.images import read_image
+from recon.data.images import holds_floats
 from recon.data.lights import Lights
 from recon.data.sensor import Sensor
 from recon.errors import ReconError
@@ -55,7 +55,7 @@ def read_frames(
     may_be_behind = (lights.axis @ forward < -0.5) | (
         (lights.near[:, 0] > 0) & (lights.mu == 0) & (not lights.on_camera)
     )
-    is_float = read_image(frames[0][0]).dtype.kind == "f"
+    is_float = holds_floats(frames[0][0])
     if black := np.flatnonzero(_black(radiance, white=0 if is_float else 1) & ~may_be_behind).tolist():
         raise ReconError(f"{frames[black[0]][0]} is black under the mask: light {black[0]} was off. Take it again")
     return radiance
