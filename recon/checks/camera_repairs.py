@@ -1,7 +1,7 @@
 """The usual mistakes in a camera, each as the change that undoes it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from recon.checks.cones import Sight
-from recon.checks.findings import Kind, declare
+from recon.checks.findings import Repair, declare
 from recon.data.camera import Camera
 
 # Ratios of image sizes: this near to 1 suggests nothing, and this near to a simple fraction is that fraction.
@@ -18,26 +18,25 @@ INVERT = "Invert each pose: it must map the world to the camera"
 TO_OPENCV = "Negate the camera's y and z axes, so that y is down and z is forward"
 
 
-@dataclass(frozen=True)
-class Repair:
-    kind: Kind
-    mistake: str
-    fix: str
-    undo: Callable[[Camera], Camera] = field(compare=False)
-    is_suggested: bool = False
-    """By the camera itself, so that a fit is no coincidence."""
-
-    def __call__(self, sight: Sight) -> Sight:
-        return sight._replace(camera=self.undo(sight.camera))
-
-
 def repairs(sight: Sight) -> list[Repair]:
     """For cameras like this one, the likeliest first."""
     return [*_pose_repairs(), *_size_repairs(sight)]
 
 
+def _transposed(camera: Camera) -> Camera:
+    return replace(camera, rotation=camera.rotation.T)
+
+
+def _t_as_centre(camera: Camera) -> Camera:
+    return replace(camera, centre=-camera.rotation @ camera.centre)
+
+
 def _inverse(camera: Camera) -> Camera:
-    return replace(camera, rotation=camera.rotation.T, centre=-camera.rotation @ camera.centre)
+    return _transposed(_t_as_centre(camera))
+
+
+def _intrinsics(left: ndarray, right: ndarray, camera: Camera) -> Camera:
+    return replace(camera, intrinsics=left @ camera.intrinsics @ right)
 
 
 def _axes(rows: list[list[int]], camera: Camera) -> Camera:
@@ -47,11 +46,10 @@ def _axes(rows: list[list[int]], camera: Camera) -> Camera:
 
 
 def _pose_repairs() -> Iterator[Repair]:
+    inverted, flipped = partial(Repair, "inverted poses"), partial(Repair, "flipped camera axes")
     opengl = partial(_axes, [[1, 0], [0, -1]])
-    yield Repair("inverted poses", "they are camera-to-world", INVERT, _inverse)
-    yield Repair(
-        "flipped camera axes", "y and z are flipped, as in OpenGL or Blender (or x alone is)", TO_OPENCV, opengl
-    )
+    yield inverted("they are camera-to-world", INVERT, _inverse)
+    yield flipped("y and z are flipped, as in OpenGL or Blender (or x alone is)", TO_OPENCV, opengl)
     for mistake, fix, rows in [
         ("x and z are flipped (or y alone is)", "Negate the camera's x and z axes", [[-1, 0], [0, 1]]),
         ("x and y are flipped (or z alone is)", "Negate the camera's x and y axes", [[-1, 0], [0, -1]]),
@@ -59,69 +57,43 @@ def _pose_repairs() -> Iterator[Repair]:
         ("they are a quarter turn from the images'", "Take the camera's y as x, and -x as y", [[0, 1], [-1, 0]]),
         ("they are a quarter turn from the images'", "Take the camera's -y as x, and x as y", [[0, -1], [1, 0]]),
     ]:
-        yield Repair("flipped camera axes", mistake, f"{fix}: x is right, y down, z forward", partial(_axes, rows))
+        yield flipped(mistake, f"{fix}: x is right, y down, z forward", partial(_axes, rows))
     both = "they are camera-to-world, and the camera's y and z axes are flipped too, as in OpenGL"
-    yield Repair("inverted poses", both, f"{INVERT}. {TO_OPENCV}", lambda camera: opengl(_inverse(camera)))
-    yield Repair("inverted poses", both, f"{TO_OPENCV}. {INVERT}", lambda camera: _inverse(opengl(camera)))
-    yield Repair(
-        "inverted poses",
-        "the rotations are transposed",
-        "Transpose R, and keep the camera's centre",
-        lambda camera: replace(camera, rotation=camera.rotation.T),
-    )
-    yield Repair(
-        "inverted poses",
-        "the rotations are transposed",
-        "Transpose R in [R|t], and keep t",
-        lambda camera: Camera(camera.intrinsics, camera.rotation.T, camera.rotation @ camera.rotation @ camera.centre),
-    )
-    yield Repair(
-        "inverted poses",
-        "the t of [R|t] holds the camera's centre C",
-        "Write t = -R C",
-        lambda camera: replace(camera, centre=-camera.rotation @ camera.centre),
-    )
+    yield inverted(both, f"{INVERT}. {TO_OPENCV}", lambda camera: opengl(_inverse(camera)))
+    yield inverted(both, f"{TO_OPENCV}. {INVERT}", lambda camera: _inverse(opengl(camera)))
+    transposed = partial(inverted, "the rotations are transposed")
+    yield transposed("Transpose R, and keep the camera's centre", _transposed)
+    yield transposed("Transpose R in [R|t], and keep t", lambda camera: _transposed(_t_as_centre(_t_as_centre(camera))))
+    yield inverted("the t of [R|t] holds the camera's centre C", "Write t = -R C", _t_as_centre)
 
 
 def _size_repairs(sight: Sight) -> Iterator[Repair]:
     """The principal point lies near the middle of the image that was calibrated, which gives that image's size."""
     size = np.array(sight.outline.shape[::-1])
     ratios = (2 * sight.camera.intrinsics[:2, 2] + 1) / size
-    if np.abs(ratios - 1).max() < CENTRED:
+    if _is_centred(ratios):
         return
     actual = f"but the images are {size[0]} x {size[1]}"
-
-    def repair(mistake: str, fix: str, change: Callable[[ndarray], ndarray], left: ndarray | None = None) -> Repair:
-        """`left` is what is left of the ratios, if the repair was not made to fit both."""
-
-        def undo(camera: Camera) -> Camera:
-            return replace(camera, intrinsics=change(camera.intrinsics))
-
-        is_suggested = left is not None and np.abs(left - 1).max() < CENTRED
-        return Repair("intrinsics for another image size", mistake, fix, undo, is_suggested)
-
+    repair = partial(Repair, "intrinsics for another image size")
     if ratios.min() > 0:
         mean = float(np.sqrt(ratios.prod()))
         simple = float(Fraction(max(mean, 1 / mean)).limit_denominator(3)) ** (1 if mean > 1 else -1)
         is_simple = np.abs(ratios / simple - 1).max() < SAME
         for x, y in [(simple, simple)] * (simple != 1) + [(mean, mean), tuple(ratios)] * (not is_simple):
             shrink = np.array([[1 / x, 0, (1 / x - 1) / 2], [0, 1 / y, (1 / y - 1) / 2], [0, 0, 1]])
-            yield repair(
-                f"they are for about {size[0] * x:.0f} x {size[1] * y:.0f} pixels, {actual}",
-                f"Multiply fx and cx by {1 / x:.4g}, and fy and cy by {1 / y:.4g}"
-                + (f", or {declare('cameras', 'size', np.rint(size * x).astype(int).tolist())}" if x == y else ""),
-                partial(np.matmul, shrink),
-                ratios / x if x == y else None,
-            )
-    yield repair(
-        f"they are for {size[1]} x {size[0]} pixels, {actual}",
-        "Exchange cx with cy, and fx with fy",
-        lambda intrinsics: intrinsics[[1, 0, 2]][:, [1, 0, 2]],
-        ratios * size / size[::-1],
-    )
-    middle = np.r_[(size - 1) / 2, 1]
+            mistake = f"they are for about {size[0] * x:.0f} x {size[1] * y:.0f} pixels, {actual}"
+            fix = f"Multiply fx and cx by {1 / x:.4g}, and fy and cy by {1 / y:.4g}"
+            fix += f", or {declare('cameras', 'size', np.rint(size * x).astype(int).tolist())}" if x == y else ""
+            yield repair(mistake, fix, partial(_intrinsics, shrink, np.eye(3)), x == y and _is_centred(ratios / x))
+    swap, middle = np.eye(3)[[1, 0, 2]], np.r_[(size - 1) / 2, 1]
+    mistake, fix = f"they are for {size[1]} x {size[0]} pixels, {actual}", "Exchange cx with cy, and fx with fy"
+    yield repair(mistake, fix, partial(_intrinsics, swap, swap), _is_centred(ratios * size / size[::-1]))
     yield repair(
         "the principal point is that of images before a crop, or has another origin",
         f"Move (cx, cy) to about ({middle[0]:g}, {middle[1]:g})",
-        lambda intrinsics: np.c_[intrinsics[:, :2], middle],
+        lambda camera: replace(camera, intrinsics=np.c_[camera.intrinsics[:, :2], middle]),
     )
+
+
+def _is_centred(ratios: ndarray) -> bool:
+    return bool(np.abs(ratios - 1).max() < CENTRED)

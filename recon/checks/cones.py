@@ -5,7 +5,6 @@ The cones are convex, so holes in a mask do not matter, and one test takes milli
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +74,10 @@ class Cones:
         offsets = -np.einsum("vki,vi->vk", self.normals, self.origins)
         offsets[:, SIDES:][~np.array([sight.outline.leaves for sight in sights])] = 1e6
         self.planes = np.dstack([self.normals, offsets]).transpose(1, 0, 2).astype(np.float32)
+        self._depths = self._closest()
+        self._gaps = self._outside(self._depths).clip(min=0)
+        self.misses = np.where(self.behind, 1, self._gaps.max(0).clip(max=1).mean(1))
+        """The mean over each view's rays, in object radii and at most 1."""
 
     def _heights(self, depths: Float[ndarray, "views rays"]) -> Float[ndarray, "planes cones points"]:
         points = self.origins[:, None] + depths[..., None] * self.rays
@@ -88,7 +91,6 @@ class Cones:
         outside[own, own] = -np.inf
         return outside
 
-    @cached_property
     def _closest(self) -> Float[ndarray, "views rays"]:
         """The depth at which each ray is least outside the other cones."""
 
@@ -103,15 +105,6 @@ class Cones:
             depths = best(depths + np.array([0, -step, step])[:, None, None] / 2**halving)
         return depths
 
-    @cached_property
-    def _gaps(self) -> Float[ndarray, "cones views rays"]:
-        return self._outside(self._closest).clip(min=0)
-
-    @property
-    def misses(self) -> Float[ndarray, "views"]:
-        """The mean over each view's rays, in object radii and at most 1."""
-        return np.where(self.behind, 1, self._gaps.max(0).clip(max=1).mean(1))
-
     @property
     def culprit(self) -> int:
         """The view that has most part in the misses, by its rays or by its cone."""
@@ -124,14 +117,12 @@ class Cones:
         from scipy.optimize import minimize
 
         count, normals = len(self.sights), self.normals[:, :SIDES].transpose(1, 0, 2).astype(np.float32)
-        across = np.array([sight.camera.rotation[:2] for sight in self.sights])
-        heights = self._heights(self._closest)
+        # A camera's shift moves all of its rays and planes, so it takes smaller steps than one ray's depth.
+        across = np.array([sight.camera.rotation[:2] for sight in self.sights]) / np.sqrt(2 * SIDES)
+        heights = self._heights(self._depths)
         counted = (heights[SIDES:].min(0) > 0) & ~np.eye(count, dtype=bool).repeat(SIDES, 1)
         start = np.where(counted, heights[:SIDES], np.float32(-1e6)).reshape(SIDES * count, -1)
         flat = normals.reshape(-1, 3)
-
-        # A camera's shift moves all of its rays and planes, so it takes smaller steps than one ray's depth.
-        across = across / np.sqrt(2 * SIDES)
 
         def shifts_of(unknowns: ndarray) -> ndarray:
             return np.einsum("va,vai->vi", unknowns[: 2 * count].reshape(count, 2), across)

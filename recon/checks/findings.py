@@ -1,33 +1,17 @@
 """What a check has to say."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 CheckName = Literal["masks", "cameras", "pairing", "normals", "polarization", "lights", "truth"]
-Kind = Literal[
-    "inverted poses",
-    "flipped camera axes",
-    "intrinsics for another image size",
-    "images paired with the wrong cameras",
-    "inverted masks",
-    "flipped or swapped normal channels",
-    "normals in the wrong frame",
-    "mirrored polarization angles",
-    "turned polarization angles",
-    "lights in the wrong frame",
-    "lights in the wrong unit",
-    "lights with the wrong direction",
-    "cameras and masks disagree",
-    "poses slightly off",
-    "doubt",
-]
 MOST_LISTED = 12
+MISPAIRED = "images paired with the wrong cameras"
 
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    kind: str
     evidence: str
     fix: str
     views: tuple[int, ...] = ()
@@ -40,6 +24,23 @@ class Finding:
         return f"{self.kind}{where}: {self.evidence}. {self.fix}."
 
 
+@dataclass(frozen=True)
+class Repair:
+    """A usual mistake, and the change that undoes it."""
+
+    kind: str
+    mistake: str
+    fix: str
+    undo: Callable[[Any], Any] = field(compare=False)
+    is_suggested: bool = False
+    """By the input itself, so that a fit is no coincidence."""
+    could_be_hollow: bool = False
+    """The mistake makes a solid look like a dish, so a real dish looks like the mistake."""
+
+    def finding(self, margin: str, views: tuple[int, ...] = ()) -> Finding:
+        return Finding(self.kind, f"{self.mistake} ({margin} once that is undone)", self.fix, views)
+
+
 def declare(section: str, key: str, value: object) -> str:
     return f"write '{section}: {{{key}: {value}}}' in capture.yaml"
 
@@ -49,5 +50,18 @@ def listed(items: Iterable[object]) -> str:
     return ", ".join(texts[:MOST_LISTED]) + (f" and {len(texts) - MOST_LISTED} more" * (len(texts) > MOST_LISTED))
 
 
-def unless_all(some: Sequence[int], count: int) -> tuple[int, ...]:
+def unless_all(some: Collection[int], count: int) -> tuple[int, ...]:
     return tuple(sorted(some)) if len(some) < count else ()
+
+
+def describe_order(owners: Mapping[int, int], indices: Sequence[int]) -> str:
+    """`owners` gives, for the view that a file is filed under, the view that it belongs to."""
+    place = {index: position for position, index in enumerate(indices)}
+    steps = {(place[owner] - place[filed]) % len(indices) for filed, owner in owners.items()}
+    moves = listed(f"{filed} to {owner}" for filed, owner in sorted(owners.items()))
+    if all(owners.get(owner) == filed for filed, owner in owners.items()):
+        return "swapped: " + listed(f"{filed} with {owner}" for filed, owner in sorted(owners.items()) if filed < owner)
+    if len(steps) == 1:
+        step = steps.pop()
+        return f"shifted by {min(step, len(indices) - step)}, and belong as follows: {moves}"
+    return f"shuffled, and belong as follows: {moves}"

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -11,16 +11,15 @@ from typing import get_args
 import cv2
 import numpy as np
 
-from recon.checks.cameras import check_cameras
+from recon.checks.cameras import check_cameras, check_masks
 from recon.checks.cones import Sight
 from recon.checks.findings import CheckName, Finding
 from recon.checks.lights import check_lights
-from recon.checks.masks import check_masks
 from recon.checks.normals import check_normals
 from recon.checks.outlines import evenly, outline_of
 from recon.checks.pairing import Owner, check_pairing, owner
 from recon.checks.polarization import check_polarization
-from recon.checks.samples import Rows, Sample
+from recon.checks.samples import Sample, probe_of
 from recon.data.capture import View
 from recon.data.images import read_header
 from recon.errors import ReconError
@@ -29,6 +28,11 @@ log = logging.getLogger(__name__)
 
 # The cues that are checked, and in how many views at most if nothing else reads them. Some take many files a view.
 VIEWS_READ = {"normal": 64, "image": 64, "albedo": 8, "polar": 8, "olat": 3}
+CUE_CHECKS: dict[str, tuple[CheckName, Callable[[Sequence[Sample], Sequence[Sight]], list[Finding]]]] = {
+    "normal": ("normals", check_normals),
+    "polar": ("polarization", check_polarization),
+    "olat": ("lights", check_lights),
+}
 
 Findings = dict[CheckName, list[Finding]]
 
@@ -37,10 +41,9 @@ class Inspection:
     """First `geometry`, then `cues`, whose checks rely on the cameras and masks."""
 
     def __init__(self, views: Sequence[View], skipped: Collection[CheckName] = ()) -> None:
+        self._views = {view.index: view for view in views}
         # Every check takes the masks as its witness.
-        skipped = skipped if views[0].has_mask else get_args(CheckName)
-        self._views, self._skipped = {view.index: view for view in views}, skipped
-        self._has_masks = views[0].has_mask
+        self._checks = set(get_args(CheckName)).difference(skipped) if views[0].has_mask else set()
         self.sights = [Sight(view.index, view.camera, outline_of(view)) for view in views]
         self._samples: dict[str, dict[int, Sample]] = defaultdict(dict)
         self._owners: dict[str, dict[int, Owner]] = defaultdict(dict)
@@ -48,39 +51,29 @@ class Inspection:
     @property
     def views(self) -> list[View]:
         """The same views. Whatever is read through these is not read again for the checks."""
-        return [
-            replace(
-                view,
-                cues={**view.cues, **{cue: partial(self._read, cue, index) for cue in VIEWS_READ if cue in view.cues}},
-            )
-            for index, view in self._views.items()
-        ]
+        views = self._views.values()
+        return [replace(view, cues={cue: partial(self._read, cue, view.index) for cue in view.cues}) for view in views]
 
     def geometry(self) -> Findings:
         found: Findings = {}
-        if "masks" not in self._skipped:
+        if "masks" in self._checks:
             found["masks"] = check_masks(list(self._views.values()), self.sights)
-        if "cameras" not in self._skipped and not found.get("masks") and len(self.sights) > 1:
+        if "cameras" in self._checks and not found.get("masks") and len(self.sights) > 1:
             found["cameras"] = check_cameras(self.sights)
         return found
 
     def cues(self, cues: Collection[str]) -> Findings:
         found: Findings = defaultdict(list)
-        for cue in (cue for cue in VIEWS_READ if cue in cues and self._has_masks):
-            self._read_some(cue)
-            samples = [sample for _, sample in sorted(self._samples[cue].items())]
-            if "pairing" not in self._skipped and len(self.sights) > 1:
-                found["pairing"] += (
-                    mispaired := check_pairing(cue, self._owners[cue], len(samples), list(self._views))
-                )
-                if mispaired:
-                    continue
-            if cue == "normal" and "normals" not in self._skipped:
-                found["normals"] = check_normals(samples, self.sights)
-            elif cue == "polar" and "polarization" not in self._skipped:
-                found["polarization"] = check_polarization(samples)
-            elif cue == "olat" and "lights" not in self._skipped:
-                found["lights"] = check_lights(samples, self.sights)
+        for cue in (cue for cue in VIEWS_READ if cue in cues and self._checks):
+            self._read_all(cue, evenly(list(self._views), VIEWS_READ[cue]))
+            self._read_all(cue, [index for index, is_plain in self._owners[cue].values() if is_plain])
+            samples, mispaired = [self._samples[cue][index] for index in sorted(self._samples[cue])], []
+            if "pairing" in self._checks and len(self.sights) > 1:
+                mispaired = check_pairing(cue, self._owners[cue], len(samples), list(self._views))
+                found["pairing"] += mispaired
+            name, check = CUE_CHECKS.get(cue, (None, None))
+            if check and name in self._checks and not mispaired:
+                found[name] = check(samples, self.sights)
         return dict(found)
 
     def files(self, cue: str) -> None:
@@ -95,23 +88,19 @@ class Inspection:
                 view.cues[cue]()
             known.add((source.shape, headers))
 
-    def _read_some(self, cue: str) -> None:
-        def read(indices: Collection[int]) -> None:
-            with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
-                for _ in pool.map(partial(self._read, cue), sorted(set(indices) - self._samples[cue].keys())):
-                    pass
-
-        read(evenly(list(self._views), VIEWS_READ[cue]))
-        read([index for index, is_plain in self._owners[cue].values() if is_plain])
+    def _read_all(self, cue: str, indices: Collection[int]) -> None:
+        with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
+            for _ in pool.map(partial(self._read, cue), sorted(set(indices) - self._samples[cue].keys())):
+                pass
 
     def _read(self, cue: str, index: int) -> np.ndarray:
         view = self._views[index]
         values = view.cues[cue]()
-        if view.has_mask and index not in self._samples[cue]:
-            rows, place = Rows(view), list(self._views).index(index)
-            if other := owner(place, view, self.sights, rows, values):
+        if self._checks and cue in VIEWS_READ and index not in self._samples[cue]:
+            probe, place = probe_of(view, values), list(self._views).index(index)
+            if other := owner(place, view, self.sights, probe):
                 self._owners[cue][index] = other
-            self._samples[cue][index] = Sample.of(view, self.sights[place].outline, rows, values)
+            self._samples[cue][index] = Sample.of(view, self.sights[place].outline, probe)
         return values
 
 

@@ -1,7 +1,7 @@
 """Lights in the wrong frame, unit or direction: photometric stereo with them gives no solid, or is impossible."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from recon.checks.cones import Sight, locate
-from recon.checks.findings import Finding, Kind, declare
+from recon.checks.findings import Finding, Repair, declare
 from recon.checks.outlines import evenly
-from recon.checks.samples import POOR, Bulge, Sample, choose, may_look_into_a_dish, on_views
+from recon.checks.samples import POOR, Sample, blame, bulge, choose, on_views
 from recon.data.camera import Camera
 from recon.data.lights import Lights
 
@@ -25,22 +25,12 @@ DEPTHS = (0.5, 1, 2, 4, 8)
 SHARING_VIEWS = 4
 UNLIT = "they are aimed away from the object, or lie in one plane with it"
 UNITS = {1000: "metres and millimetres", 100: "metres and centimetres", 10: "centimetres and millimetres"}
-
-
-@dataclass(frozen=True)
-class Repair:
-    kind: Kind
-    mistake: str
-    fix: str
-    undo: Callable[[Lights, Camera], Lights]
-    """From lights in the frame that they were declared in, to the world's."""
-    could_be_hollow: bool = False
-    could_be_flat: bool = False
+WRONG_DIRECTION = "lights with the wrong direction"
 
 
 class Fit(NamedTuple):
     score: float
-    """Of `Bulge`, less the residual, and -2 for impossible lights."""
+    """Of `bulge`, less the residual, and -2 for impossible lights."""
     residual: float
     """The share of a typical pixel's values that a matte surface leaves unexplained."""
 
@@ -50,41 +40,39 @@ IMPOSSIBLE = Fit(-2, 1)
 
 def check_lights(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Finding]:
     place = locate(sights) if len(sights) > 1 else None
-    lights = [_declared(sample.view.lights(), sample.view.camera) for sample in samples if sample.view.lights]
+    placed = [(sample.view.lights(), sample.view.camera) for sample in samples if sample.view.lights]
+    # In the frame that they were declared in, which is where mistakes are made.
+    lights = [_seen_from(camera, each) if each.on_camera else each for each, camera in placed]
     # Views that share their lights share any fault in them.
     if are_shared := all(np.array_equal(each.identity, lights[0].identity) for each in lights):
         samples, lights = evenly(samples, SHARING_VIEWS), evenly(lights, SHARING_VIEWS)
 
-    def fits(undo: Callable[[Lights, Camera], Lights]) -> Float[ndarray, "2 views"]:
-        pairs = zip(samples, lights, strict=True)
-        return np.array([_best_fit(sample, undo(each, sample.view.camera), place) for sample, each in pairs]).T
+    def fits(undo: Callable[[Lights], Lights]) -> Float[ndarray, "2 views"]:
+        return np.array([_best_fit(sample, undo(each), place) for sample, each in zip(samples, lights, strict=True)]).T
 
-    given, residual = fits(_placed)
+    given, residual = fits(lambda same: same)
     if given.min() > POOR:
         return []
     repairs = list(_repairs(lights[0], has_scale=place is not None))
     scores, residuals = np.stack([fits(repair.undo) for repair in repairs], axis=1)
     is_possible = given > IMPOSSIBLE.score
     # Moving lights closer together makes any relief bulge, so there the images themselves must fit better.
-    allowed = [0.7 * residual if repair.could_be_flat else 1.5 * residual + 0.005 for repair in repairs]
+    allowed = [0.7 * residual if "too large" in repair.mistake else 1.5 * residual + 0.005 for repair in repairs]
     scores = np.minimum(scores, np.where((residuals < np.array(allowed)) | ~is_possible, np.inf, given))
     if are_shared:
         given, scores = np.full_like(given, given.mean()), np.broadcast_to(scores.mean(1)[:, None], scores.shape)
     if choice := choose(given, scores):
         best, chosen = choice
-        repair, after = repairs[best], scores[best, chosen].mean()
+        after = scores[best, chosen].mean()
         margin = f"normals from them score {given[chosen].mean():.2f} against the outlines, and {after:.2f}"
         if not is_possible[chosen].any():
             margin = f"{UNLIT}; normals from them score {after:.2f} against the outlines"
-        evidence = f"{repair.mistake} ({margin} once that is undone)"
-        if repair.could_be_hollow and may_look_into_a_dish(samples, chosen):
-            return [Finding("doubt", f"unless the object is hollow, {evidence}", repair.fix, is_fault=False)]
-        return [Finding(repair.kind, evidence, repair.fix, on_views(samples, chosen))]
+        return [blame(repairs[best], margin, samples, chosen)]
     fix = "Positions are in the cameras' units, and directions point out of the lights, with z forward"
     if (backward := np.array([_face_the_camera(each) for each in lights])).any():
-        return [Finding("lights with the wrong direction", "all face the camera", fix, on_views(samples, backward))]
+        return [Finding(WRONG_DIRECTION, "all face the camera", fix, on_views(samples, backward))]
     if not is_possible.any() and place is not None:
-        return [Finding("lights with the wrong direction", UNLIT, fix)]
+        return [Finding(WRONG_DIRECTION, UNLIT, fix)]
     return []
 
 
@@ -94,70 +82,47 @@ def _face_the_camera(lights: Lights) -> bool:
     return lights.on_camera and bool((is_aimed & (lights.axis[:, 2] < 0)).all())
 
 
-def _declared(lights: Lights, camera: Camera) -> Lights:
-    return lights.moved(camera.rotation, -camera.rotation @ camera.centre) if lights.on_camera else lights
-
-
-def _placed(lights: Lights, camera: Camera) -> Lights:
-    return lights.moved(camera.rotation.T, camera.centre) if lights.on_camera else lights
+def _seen_from(camera: Camera, lights: Lights) -> Lights:
+    return lights.moved(camera.rotation, -camera.rotation @ camera.centre)
 
 
 def _repairs(like: Lights, has_scale: bool) -> Iterator[Repair]:
     """The likeliest first."""
 
-    def axes(matrix: ndarray, lights: Lights, camera: Camera) -> Lights:
-        return _placed(lights.moved(matrix, np.zeros(3)), camera)
+    def change(axes: ndarray, scale: float = 1, on_camera: bool = like.on_camera) -> Callable[[Lights], Lights]:
+        return lambda lights: replace(lights, on_camera=on_camera).moved(axes, np.zeros(3), scale)
 
-    def reverse(lights: Lights, camera: Camera) -> Lights:
-        position = np.where(lights.near, lights.position, -lights.position)
-        return _placed(replace(lights, position=position, axis=-lights.axis), camera)
+    def reverse(lights: Lights) -> Lights:
+        return replace(lights, position=np.where(lights.near, lights.position, -lights.position), axis=-lights.axis)
 
-    def other_frame(matrix: ndarray, lights: Lights, camera: Camera) -> Lights:
-        return axes(matrix, replace(lights, on_camera=not lights.on_camera), camera)
-
-    def scaled(factor: float, lights: Lights, camera: Camera) -> Lights:
-        return _placed(lights.moved(np.eye(3), np.zeros(3), factor), camera)
-
-    frame: Kind = "lights in the wrong frame"
-    opengl, opencv = np.diag([1.0, -1, -1]), "OpenCV's axes are x right, y down and z forward"
-    yield Repair(
-        "lights with the wrong direction",
-        "the directions are reversed",
-        f"They must point out of the lights: negate them, or for tables {declare('lights', 'toward_light', 'true')}",
-        reverse,
-    )
-    negate = "in each position and direction"
-    yield Repair(
-        frame,
-        "y and z are flipped, as in OpenGL",
-        f"Negate y and z {negate}, or for tables {declare('lights', 'frame', 'opengl')}",
-        partial(axes, opengl),
-    )
+    fix = f"They must point out of the lights: negate them, or for tables {declare('lights', 'toward_light', 'true')}"
+    yield Repair(WRONG_DIRECTION, "the directions are reversed", fix, reverse)
+    frame, each = partial(Repair, "lights in the wrong frame"), "in each position and direction"
+    same, opengl = np.eye(3), np.diag([1, -1, -1])
+    fix = f"Negate y and z {each}, or for tables {declare('lights', 'frame', 'opengl')}"
+    yield frame("y and z are flipped, as in OpenGL", fix, change(opengl))
     for names in ("y", "x", "z", "x and z", "x and y"):
-        flip = partial(axes, np.diag([-1.0 if axis in names else 1.0 for axis in "xyz"]))
         mistake = f"{names} {'are' if names[1:] else 'is'} flipped"
-        yield Repair(frame, mistake, f"Negate {names} {negate}. {opencv}", flip, could_be_hollow=names == "x and y")
-    yield Repair(frame, "x and y are swapped", f"Swap them {negate}", partial(axes, np.eye(3)[[1, 0, 2]]))
+        fix = f"Negate {names} {each}. OpenCV's axes are x right, y down and z forward"
+        flip = change(np.diag([-1 if axis in names else 1 for axis in "xyz"]))
+        yield frame(mistake, fix, flip, could_be_hollow=names == "x and y")
+    yield frame("x and y are swapped", f"Swap them {each}", change(same[[1, 0, 2]]))
     true, declared = ("world", "camera") if like.on_camera else ("camera", "world")
     mistake, fix = f"they are in the {true}'s frame, not the {declared}'s", f"Set the lights' frame to {true}"
-    yield Repair(frame, mistake, fix, partial(other_frame, np.eye(3)))
+    yield frame(mistake, fix, change(same, on_camera=not like.on_camera))
     if not like.on_camera:
-        yield Repair(frame, f"{mistake}, in OpenGL's axes", f"{fix}, and negate y and z", partial(other_frame, opengl))
+        yield frame(f"{mistake}, in OpenGL's axes", f"{fix}, and negate y and z", change(opengl, on_camera=True))
     for factor, units in UNITS.items() if has_scale and like.near.any() else ():
-        for change, size in ((factor, "small"), (1 / factor, "large")):
-            yield Repair(
-                "lights in the wrong unit",
-                f"the positions are about {factor} times too {size}, as between {units}",
-                f"Multiply them by {change:g}, or give cameras.unit and lights.unit in capture.yaml",
-                partial(scaled, change),
-                could_be_flat=change < 1,
-            )
+        for scale, size in ((factor, "small"), (1 / factor, "large")):
+            mistake = f"the positions are about {factor} times too {size}, as between {units}"
+            fix = f"Multiply them by {scale:g}, or give cameras.unit and lights.unit in capture.yaml"
+            yield Repair("lights in the wrong unit", mistake, fix, change(same, scale))
 
 
 def _best_fit(sample: Sample, lights: Lights, place: tuple[ndarray, float] | None) -> Fit:
     """With the object as a plane through its centre. One view does not say where that is."""
     camera = sample.view.camera
-    local = lights.moved(camera.rotation, -camera.rotation @ camera.centre)
+    local = lights if lights.on_camera else _seen_from(camera, lights)
     if place is not None:
         return _fit(sample, local, camera.depth(place[0]))
     reach = np.linalg.norm(local.position[:, :3], axis=1).max()
@@ -191,4 +156,4 @@ def _fit(sample: Sample, lights: Lights, depth: float) -> Fit:
     residual = float(np.median(np.linalg.norm((design @ scaled)[..., 0] - seen, axis=1)))
     normals = np.full((len(points), 3), np.nan)
     normals[usable] = scaled[..., 0] / np.linalg.norm(scaled, axis=1).clip(min=1e-30)
-    return Fit(float(Bulge.of(sample, normals).scores(np.eye(3))) - residual, residual)
+    return Fit(float(bulge(sample, normals, np.eye(3))) - residual, residual)

@@ -1,7 +1,6 @@
 """Normal maps in other axes than they are read in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import permutations, product
 
@@ -10,8 +9,9 @@ from jaxtyping import Float
 from numpy import ndarray
 
 from recon.checks.cones import REACH, Sight, locate
-from recon.checks.findings import Finding, Kind, declare
-from recon.checks.samples import POOR, Bulge, Rows, Sample, choose, may_look_into_a_dish, on_views
+from recon.checks.findings import Finding, Repair, declare
+from recon.checks.outlines import project
+from recon.checks.samples import POOR, Probe, Sample, blame, bulge, choose, probe_of, spread
 from recon.data.capture import View
 
 # No estimator turns this share of normals away from the camera.
@@ -19,59 +19,45 @@ FACING_AWAY = 0.3
 # Comparing views: how many, on how many rays and depths, how near they must be, and what ratio is a difference.
 COMPARED, RAYS, DEPTHS, LEAST_COSINE, BETTER = 4, 96, 160, 0.25, 0.7
 
+# From the camera's axes to the files' channels, and back.
 FLIP = np.diag([1.0, -1, -1])
 CHANNELS = ("x (red)", "y (green)", "z (blue)")
 WANTED = "A normal map has x right, y up and z toward the viewer"
-
-
-@dataclass(frozen=True)
-class Repair:
-    kind: Kind
-    mistake: str
-    fix: str
-    change: Callable[[ndarray], ndarray]
-    """From a camera's rotation, the matrix that mends normals in its frame."""
-    could_be_hollow: bool = False
+WRONG_FRAME = "normals in the wrong frame"
 
 
 def check_normals(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Finding]:
     normals = [sample.values @ sample.view.camera.rotation.T for sample in samples]
-    bulges = [Bulge.of(*pair) for pair in zip(samples, normals, strict=True)]
-    given = np.array([bulge.scores(np.eye(3)) for bulge in bulges])
+    given = np.array([bulge(*pair, np.eye(3)) for pair in zip(samples, normals, strict=True)])
     if given.min() > POOR:
         return []
     repairs = list(_repairs())
-    changes = np.array([[repair.change(sample.view.camera.rotation) for repair in repairs] for sample in samples])
-    scores = np.array([bulge.scores(each) for bulge, each in zip(bulges, changes, strict=True)]).T
+    changes = np.array([[repair.undo(sample.view.camera.rotation) for repair in repairs] for sample in samples])
+    scores = np.array([bulge(*each) for each in zip(samples, normals, changes, strict=True)]).T
     if choice := choose(given, scores):
         best, chosen = choice
-        repair, views = repairs[best], [sample.view for sample in samples]
         # The inside of a thin dish leans inward as well, but then the views agree with each other.
-        before, after = _disagreements(views, sights, chosen, changes[:, best])
+        before, after = _disagreements([sample.view for sample in samples], sights, chosen, changes[:, best])
         if before < BETTER * after:
             return []
         margin = f"they score {given[chosen].mean():.2f} against the outlines, and {scores[best, chosen].mean():.2f}"
-        evidence = f"{repair.mistake} ({margin} once that is undone)"
-        if repair.could_be_hollow and may_look_into_a_dish(samples, chosen) and not after < BETTER * before:
-            return [Finding("doubt", f"unless the object is hollow, {evidence}", repair.fix, is_fault=False)]
-        return [Finding(repair.kind, evidence, repair.fix, on_views(samples, chosen))]
+        return [blame(repairs[best], margin, samples, chosen, is_solid=after < BETTER * before)]
 
     cosines = np.concatenate([(each * sample.rays).sum(1) for each, sample in zip(normals, samples, strict=True)])
     inner = np.concatenate([~sample.on_rim for sample in samples]) & np.isfinite(cosines)
     if inner.any() and (away := (cosines[inner] > 0.1).mean()) > FACING_AWAY:
-        return [Finding("normals in the wrong frame", f"{away:.0%} of them face away from their camera", WANTED)]
+        return [Finding(WRONG_FRAME, f"{away:.0%} of them face away from their camera", WANTED)]
     return []
 
 
 def _repairs() -> Iterator[Repair]:
-    """The likeliest first. The files' channels are in `FLIP`'s axes."""
-    frame: Kind = "normals in the wrong frame"
-    yield Repair(
-        frame,
-        "their y and z channels are flipped, as in OpenCV's camera axes",
-        f"Negate them, or {declare('normal', 'frame', 'opencv')}",
-        lambda _: FLIP,
-    )
+    """The likeliest first. `undo` takes a camera's rotation, and gives the matrix that mends normals in its frame."""
+
+    def frame(mistake: str, fix: str, name: str, undo: Callable[[ndarray], ndarray]) -> Repair:
+        return Repair(WRONG_FRAME, mistake, f"{fix} {declare('normal', 'frame', name)}", undo)
+
+    opencv = "their y and z channels are flipped, as in OpenCV's camera axes"
+    yield frame(opencv, "Negate them, or", "opencv", lambda _: FLIP)
     for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
         channels = np.eye(3)[list(order)] * np.array(signs)[:, None]
         moved = [CHANNELS[i] for i in range(3) if order[i] != i]
@@ -88,16 +74,11 @@ def _repairs() -> Iterator[Repair]:
                 partial(lambda change, _: change, FLIP @ channels @ FLIP),
                 could_be_hollow=not moved and signs == (-1, -1, 1),
             )
-    world, both = declare("normal", "frame", "world"), "they are in the world's frame, with y and z flipped"
-    yield Repair(frame, "they are in the world's frame", f"To say so, {world}", lambda rotation: rotation @ FLIP)
-    yield Repair(frame, both, f"Negate y and z, and {world}", lambda rotation: rotation)
-    for name, axes in (("OpenGL", FLIP), ("OpenCV", np.eye(3))):
-        yield Repair(
-            frame,
-            f"they are in {name}'s camera axes, but are read as in the world's",
-            f"To say so, {declare('normal', 'frame', name.lower())}",
-            partial(lambda axes, rotation: axes @ rotation.T, axes),
-        )
+    world, camera = "they are in the world's frame", "they are in {}'s camera axes, but are read as in the world's"
+    yield frame(world, "To say so,", "world", lambda rotation: rotation @ FLIP)
+    yield frame(f"{world}, with y and z flipped", "Negate y and z, and", "world", lambda rotation: rotation)
+    yield frame(camera.format("OpenGL"), "To say so,", "opengl", lambda rotation: FLIP @ rotation.T)
+    yield frame(camera.format("OpenCV"), "To say so,", "opencv", lambda rotation: rotation.T)
 
 
 def _disagreements(
@@ -111,8 +92,8 @@ def _disagreements(
     mends = np.where(chosen[:, None, None], rotations.transpose(0, 2, 1) @ changes @ rotations, np.eye(3))
 
     @cache
-    def read(i: int) -> tuple[Rows, ndarray]:
-        return Rows(views[i]), np.r_[views[i].cues["normal"](), np.full((1, 3), np.nan, np.float32)]
+    def probe(i: int) -> Probe:
+        return probe_of(views[i], views[i].cues["normal"]())
 
     errors = []
     for i in np.flatnonzero(chosen)[:: -(-chosen.sum() // COMPARED)]:
@@ -120,17 +101,13 @@ def _disagreements(
         others = [j for j in np.argsort(-cosines) if j != i and LEAST_COSINE < cosines[j] < 0.98][:2]
         if not others:
             continue
-        (rows, normals), camera = read(i), views[i].camera
-        picked = rows.spread(RAYS)
+        camera, pixels = views[i].camera, spread(views[i], RAYS)
         depths = np.linalg.norm(centre - camera.centre) + radius * np.linspace(-REACH, REACH, DEPTHS) / 2
-        points = camera.centre + depths[:, None, None] * camera.directions(*rows.pixels(picked))
-        apart = np.zeros((2, DEPTHS, len(picked)))
+        points = camera.centre + depths[:, None, None] * camera.directions(*pixels.T)
+        ours, apart = probe(i)(pixels), np.zeros((2, DEPTHS, len(pixels)))
         for j in others:
-            projection = views[j].camera.projection
-            image = points @ projection[:, :3].T + projection[:, 3]
-            theirs = read(j)[1][read(j)[0].at(image[..., :2] / image[..., 2:].clip(min=1e-12))]
-            apart[0] += np.linalg.norm(theirs - normals[picked], axis=2)
-            apart[1] += np.linalg.norm(theirs @ mends[j].T - normals[picked] @ mends[i].T, axis=2)
+            theirs = probe(j)(project(views[j], points))
+            apart += np.linalg.norm([theirs - ours, theirs @ mends[j].T - ours @ mends[i].T], axis=3)
         errors.append(np.median(np.nan_to_num(apart, nan=4).min(1), axis=1))
     before, after = np.mean(errors, axis=0) if errors else (0, 0)
     return before, after

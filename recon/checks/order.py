@@ -1,13 +1,12 @@
-"""Guessing which mask belongs to which camera, and saying so."""
+"""Guessing which mask belongs to which camera."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
 
 from recon.checks.cones import Sight, locate
-from recon.checks.findings import listed
 
 MOST_SEARCHED, BEAM = 50, 200
 # In object radii: the most that one pair of views can count, and what it costs to move a mask.
@@ -31,13 +30,11 @@ def _search(sights: Sequence[Sight]) -> ndarray:
     tangents, count = _tangents(sights), len(sights)
     beam, costs = np.zeros((1, 0), int), np.zeros(1)
     for camera in range(count):
-        earlier = np.arange(camera)
         # Seen from the other end of the baseline, angles change sign.
-        theirs = -tangents[earlier, camera, beam][:, None, :, ::-1]
+        theirs = -tangents[np.arange(camera), camera, beam][:, None, :, ::-1]
         gaps = np.abs(tangents[camera, :camera].transpose(1, 0, 2) - theirs)
-        trials = (
-            costs[:, None] + np.minimum(gaps, WORST_PAIR).sum((2, 3)) + MOVE * camera * (np.arange(count) != camera)
-        )
+        moves = MOVE * camera * (np.arange(count) != camera)
+        trials = costs[:, None] + np.minimum(gaps, WORST_PAIR).sum((2, 3)) + moves
         np.put_along_axis(trials, beam, np.inf, 1)
         kept = np.argsort(trials, axis=None)[: min(BEAM * (10 if camera < 3 else 1), np.isfinite(trials).sum())]
         beam, costs = np.c_[beam[kept // count], kept % count], trials.ravel()[kept]
@@ -58,16 +55,3 @@ def _tangents(sights: Sequence[Sight]) -> Float[ndarray, "camera other mask 2"]:
         angles = np.arctan2(np.cross(baselines, inward) @ rays, inward @ rays).reshape(len(sights), len(sights), -1)
         tangents.append(np.dstack([angles.min(2), angles.max(2)]) * np.linalg.norm(inward, axis=1)[:, None, None])
     return np.array(tangents, np.float32)
-
-
-def describe(owners: Mapping[int, int], indices: Sequence[int]) -> str:
-    """`owners` gives, for the view that a file is filed under, the view that it belongs to."""
-    place = {index: position for position, index in enumerate(indices)}
-    steps = {(place[owner] - place[filed]) % len(indices) for filed, owner in owners.items()}
-    moves = listed(f"{filed} to {owner}" for filed, owner in sorted(owners.items()))
-    if all(owners.get(owner) == filed for filed, owner in owners.items()):
-        return "swapped: " + listed(f"{filed} with {owner}" for filed, owner in sorted(owners.items()) if filed < owner)
-    if len(steps) == 1:
-        step = steps.pop()
-        return f"shifted by {min(step, len(indices) - step)}, and belong as follows: {moves}"
-    return f"shuffled, and belong as follows: {moves}"

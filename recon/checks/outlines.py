@@ -1,8 +1,7 @@
 """What the checks use of a mask: its outline, and the convex polygon around it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -23,8 +22,7 @@ _ANGLES = np.arange(SIDES) * 2 * np.pi / SIDES
 _COMPASS = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(NamedTuple):
     """In pixels, as (column, row). Lines are (a, b, c), with a u + b v + c the distance from them."""
 
     shape: tuple[int, ...]
@@ -53,36 +51,30 @@ def outline_of(view: View) -> Outline:
     (height, width), borders = view.mask.shape, pieces(view.mask)
     border = np.concatenate(borders)
     extremes = border[(border @ _COMPASS.T).argmax(0)]
-    ignored = view.ignored
-    possible = (
-        extremes if ignored is None else np.concatenate([extremes, *pieces(_touching(ignored, view.mask), speck=0)])
-    )
+    possible = extremes if view.ignored is None else np.concatenate([extremes, *_touching(view.ignored, view.mask)])
     sides = np.c_[_COMPASS, -(possible @ _COMPASS.T).max(0) - SLACK_PIXELS]
-    margin = FRAME_MARGIN * max(height, width)
-    frame = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, width - 1], [0, -1, height - 1.0]]) - [0, 0, margin]
-
-    def room(points: ndarray) -> Float[ndarray, "n 4"]:
-        return points @ frame[:, :2].T + frame[:, 2]
+    frame = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, width - 1], [0, -1, height - 1.0]])
+    frame[:, 2] -= FRAME_MARGIN * max(height, width)
+    leaves = (possible @ frame[:, :2].T + frame[:, 2]).min(0) <= 0
 
     # Tangents over a few pixels, which smooths the staircase.
     reach = max(len(border) // 200, 2)
     along = np.concatenate([np.roll(piece, -reach, 0) - np.roll(piece, reach, 0) for piece in borders])
     length = np.linalg.norm(along, axis=1, keepdims=True)
     outward = along[:, ::-1] * [-1, 1] / length.clip(min=1)
-    usable = (room(border).min(1) > 0) & (length[:, 0] >= reach)
-    if ignored is not None:
-        usable &= ~look_up(ignored, border + 2 * outward)
+    usable = ((border @ frame[:, :2].T + frame[:, 2]).min(1) > 0) & (length[:, 0] >= reach)
+    if view.ignored is not None:
+        usable &= ~look_up(view.ignored, border + 2 * outward)
     chosen = np.flatnonzero(usable)[spaced(usable.sum(), OUTLINE_POINTS)]
-    leaves = room(possible).min(0) <= 0
     return Outline(view.mask.shape, extremes, sides, frame, leaves, border[chosen], outward[chosen])
 
 
-def _touching(ignored: Bool[ndarray, "height width"], mask: ndarray) -> Bool[ndarray, "height width"]:
-    """The ignored regions that the object may go on behind."""
+def _touching(ignored: Bool[ndarray, "height width"], mask: ndarray) -> list[Float[ndarray, "n 2"]]:
+    """The borders of the ignored regions that the object may go on behind."""
     labels = np.asarray(cv2.connectedComponents(ignored.astype(np.uint8))[1])
     side = 2 * round(FRAME_MARGIN * max(mask.shape)) + 3
     near = cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
-    return ignored & np.isin(labels, np.unique(labels[near]))
+    return pieces(ignored & np.isin(labels, np.unique(labels[near])), speck=0)
 
 
 def pieces(mask: Bool[ndarray, "height width"], speck: float = SPECK) -> list[Float[ndarray, "n 2"]]:
@@ -93,15 +85,16 @@ def pieces(mask: Bool[ndarray, "height width"], speck: float = SPECK) -> list[Fl
     return [border[:, 0].astype(float) for border, area in zip(borders, areas, strict=True) if area >= least]
 
 
-def flat_index(shape: tuple[int, ...], points: Float[ndarray, "*n 2"]) -> ndarray:
-    """Of the nearest pixels, and -1 outside the frame."""
+def look_up(image: ndarray, points: Float[ndarray, "*n 2"], beyond: int = False) -> ndarray:
+    """The nearest pixels' values."""
     column, row = np.moveaxis(np.rint(points.clip(-1, 1e6)).astype(int), -1, 0)
-    return np.where((column >= 0) & (column < shape[1]) & (row >= 0) & (row < shape[0]), row * shape[1] + column, -1)
+    framed = (column >= 0) & (column < image.shape[1]) & (row >= 0) & (row < image.shape[0])
+    return np.where(framed, image[row * framed, column * framed], beyond)
 
 
-def look_up(image: Bool[ndarray, "height width"], points: Float[ndarray, "*n 2"]) -> Bool[ndarray, "*n"]:
-    index = flat_index(image.shape, points)
-    return image.ravel()[index] & (index >= 0)
+def project(view: View, points: Float[ndarray, "*n 3"]) -> Float[ndarray, "*n 2"]:
+    image = points @ view.camera.projection[:, :3].T + view.camera.projection[:, 3]
+    return image[..., :2] / image[..., 2:].clip(min=1e-12)
 
 
 def spaced(count: int, most: int) -> ndarray:

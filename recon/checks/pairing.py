@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from recon.checks.cones import Sight
-from recon.checks.findings import Finding
-from recon.checks.order import describe
+from recon.checks.findings import MISPAIRED, Finding, describe_order
 from recon.checks.outlines import look_up
-from recon.checks.samples import Rows
+from recon.checks.samples import Probe
 from recon.data.capture import View
 
 # Views to either side, by number, whose outlines are tried.
@@ -32,26 +30,26 @@ class Owner(NamedTuple):
     is_plain: bool
 
 
-def owner(place: int, view: View, sights: Sequence[Sight], rows: Rows, values: ndarray) -> Owner | None:
-    """The other view whose outline shows in the `values` of the one at `place` among `sights`, if any."""
+def owner(place: int, view: View, sights: Sequence[Sight], probe: Probe) -> Owner | None:
+    """The other view whose outline shows in the cue of the one at `place` among `sights`, if any."""
     own = sights[place].outline
     nearby = sorted({(place + step) % len(sights) for step in range(-NEIGHBOURS, NEIGHBOURS + 1)} - {place})
     steps = max(STEP * own.radius, LEAST_STEP) * np.array([-3, -1, 1, 3])[:, None, None]
     scores = {}
     for other in (sights[i] for i in nearby if sights[i].outline.shape == own.shape):
-        probes = other.outline.points + steps * other.outline.outward
-        within = look_up(view.mask, probes)
+        points = other.outline.points + steps * other.outline.outward
+        within = look_up(view.mask, points)
         # An outline that lies wholly inside may just be the object's own, in a loose mask.
         if (inside := within.all(0)).sum() < LEAST_POINTS or within[1].mean() > 0.95:
             continue
-        seen = values[rows.at(probes[:, inside])].reshape(4, inside.sum(), -1)
-        before, across, after = np.abs(np.diff(np.nan_to_num(seen, posinf=0, neginf=0), axis=0)).sum(2)
+        seen = probe(points[:, inside])
+        before, across, after = np.abs(np.diff(np.nan_to_num(seen), axis=0)).reshape(3, inside.sum(), -1).sum(2)
         on_edge = across > EDGE * np.maximum(before, after)
         if (share := on_edge.mean()) > FAINT:
             outward = other.outline.outward[inside][on_edge]
             is_bent = np.linalg.eigvalsh(outward.T @ outward)[0] > LEAST_BEND * len(outward)
             # A map that ends at an outline shows it, however straight. Stacks are empty in highlights too.
-            ends = values.ndim == 2 and (np.isnan(seen[3, :, 0]) & ~np.isnan(seen[0, :, 0])).mean() > PLAIN
+            ends = seen.ndim == 3 and (np.isnan(seen[3, :, 0]) & ~np.isnan(seen[0, :, 0])).mean() > PLAIN
             is_plain = ends or (share > PLAIN and is_bent)
             scores[Owner(other.index_of_view, is_plain)] = (share - CHANCE) * np.sqrt(inside.sum())
     return max(scores, key=scores.__getitem__, default=None)
@@ -67,11 +65,7 @@ def check_pairing(cue: str, owners: Mapping[int, Owner], read: int, indices: Seq
         misfiled = dict(pairs) | {index: filed for filed, index in pairs}
     if not misfiled:
         return []
-    return [
-        Finding(
-            "images paired with the wrong cameras",
-            f"the '{cue}' images show the outlines of other views' masks: they are {describe(misfiled, indices)}",
-            f"Renumber the '{cue}' images, or else the masks",
-            () if is_general else tuple(sorted(misfiled)),
-        )
-    ]
+    order = describe_order(misfiled, indices)
+    evidence = f"the '{cue}' images show the outlines of other views' masks: they are {order}"
+    views = () if is_general else tuple(sorted(misfiled))
+    return [Finding(MISPAIRED, evidence, f"Renumber the '{cue}' images, or else the masks", views)]

@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from numpy import ndarray
 
 from recon.checks.cones import Sight, locate
-from recon.checks.outlines import evenly, flat_index
+from recon.checks.outlines import evenly, project
 from recon.data.bounds import lattice_points
 from recon.data.capture import View
 from recon.data.hull import HULL_CELLS, Hull
@@ -43,16 +43,12 @@ def draw_cameras(
     panels = []
     for axes in ([0, 1], [0, 2], [1, 2]):
         panel = np.full((PANEL, PANEL, 3), PAPER, np.uint8)
-
-        def place(points: ndarray, axes: list[int] = axes) -> ndarray:
-            return ((points - middle)[..., axes] / side * [1, -1] + 0.5) * PANEL
-
         for segments, colour in drawn:
-            _lines(panel, place(segments), colour)
-            for lamp in place(segments[:, 0]) if colour == AMBER else ():
+            _lines(panel, placed := _on_panel((segments - middle)[..., axes] / side), colour)
+            for lamp in placed[:, 0] if colour == AMBER else ():
                 cv2.circle(panel, lamp.round().astype(int).tolist(), 3, colour, -1, cv2.LINE_AA)
-        for sight, spot in zip(sights, place(origins + 0.06 * (origins - centre)), strict=True):
-            _text(panel, str(sight.index_of_view), spot + np.array([-6, 4]), INK)
+        for sight, spot in zip(sights, origins + 0.06 * (origins - centre), strict=True):
+            _text(panel, str(sight.index_of_view), _on_panel((spot - middle)[axes] / side) + np.array([-6, 4]), INK)
         _text(panel, f"{'xyz'[axes[0]]} right, {'xyz'[axes[1]]} up; {side:.4g} units across", (8, 18), INK)
         panel[:, -1] = GREY
         panels.append(panel)
@@ -66,9 +62,9 @@ def draw_silhouettes(views: Sequence[View], hull: Hull | None, accused: Collecti
     if hull:
         near = (hull.lattice < 0) & (hull.lattice > -2 * spacing)
         shell = hull.lattice_bounds.to_world(lattice_points(tuple(near.shape), spacing)[near].double().numpy())
-    ranked = sorted(views, key=lambda view: view.index not in accused)[: min(len(accused), MOST_TILES // 2)]
-    others = [view for view in views if all(view is not each for each in ranked)]
-    shown = ranked + evenly(others, MOST_TILES - len(ranked))
+    shown = [view for view in views if view.index in accused][: MOST_TILES // 2]
+    first = {view.index for view in shown}
+    shown += evenly([view for view in views if view.index not in first], MOST_TILES - len(shown))
     height = min(max(round(TILE * view.mask.shape[0] / view.mask.shape[1]) for view in shown), TILE)
     sheet = np.full((-(-len(shown) // COLUMNS) * height, COLUMNS * TILE, 3), PAPER, np.uint8)
     for i, view in enumerate(sorted(shown, key=lambda view: view.index)):
@@ -77,24 +73,21 @@ def draw_silhouettes(views: Sequence[View], hull: Hull | None, accused: Collecti
         mask = cv2.resize(view.mask.astype(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) > 127
         tile = np.where(mask[..., None], GREY, PAPER).astype(np.uint8)
         if hull:
-            cell = (
-                spacing
-                * hull.lattice_bounds.scale
-                * view.camera.focal
-                / view.camera.depth(np.array(hull.bounds.centre))
-            )
-            covered = _splat(mask.shape, _project(view, shell, zoom), cell * zoom)
-            tile[mask & ~covered] = RED
-            cv2.drawContours(
-                tile, cv2.findContours(covered.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, BLUE
-            )
-            _lines(tile, _project(view, _box(hull), zoom), GREEN)
+            cell = spacing * hull.lattice_bounds.scale / view.camera.depth(np.array(hull.bounds.centre))
+            covered = _splat(mask.shape, (project(view, shell) + 0.5) * zoom, cell * view.camera.focal * zoom)
+            tile[mask & (covered == 0)] = RED
+            cv2.drawContours(tile, cv2.findContours(covered, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, BLUE)
+            _lines(tile, (project(view, _box(hull)) + 0.5) * zoom - 0.5, GREEN)
         tile[-1] = tile[:, -1] = INK
         _text(tile, str(view.index), (5, 16), RED if view.index in accused else INK)
         row, column = i // COLUMNS * height, i % COLUMNS * TILE
         sheet[row : row + size[1], column : column + size[0]] = tile
     legend = [("mask that the hull does not cover", RED), ("the hull's outline", BLUE), ("bounds", GREEN)]
     return _with_legend(sheet, [("grey: masks", INK), *(legend if hull else [("there is no hull to draw", RED)])])
+
+
+def _on_panel(offsets: Float[ndarray, "*n 2"]) -> Float[ndarray, "*n 2"]:
+    return (offsets * [1, -1] + 0.5) * PANEL
 
 
 def _box(hull: Hull) -> Float[ndarray, "12 2 3"]:
@@ -105,21 +98,16 @@ def _frustum(sight: Sight, length: float) -> Float[ndarray, "n 2 3"]:
     (height, width), apex = sight.outline.shape, sight.camera.centre
     columns, rows = np.array([0, 1, 1, 0, 0.5, 0.5]) * width, np.array([0, 0, 1, 1, 0, -0.4]) * height
     *corners, top, tick = apex + length * sight.camera.directions(columns, rows)
-    return np.array(
-        [(top, tick), *((corner, end) for i, corner in enumerate(corners) for end in (apex, corners[i - 1]))]
-    )
+    sides = [(corner, end) for i, corner in enumerate(corners) for end in (apex, corners[i - 1])]
+    return np.array([(top, tick), *sides])
 
 
-def _project(view: View, points: Float[ndarray, "*n 3"], zoom: float) -> Float[ndarray, "*n 2"]:
-    image = points @ view.camera.projection[:, :3].T + view.camera.projection[:, 3]
-    return (image[..., :2] / image[..., 2:].clip(min=1e-12) + 0.5) * zoom - 0.5
-
-
-def _splat(shape: tuple[int, ...], pixels: Float[ndarray, "n 2"], width: float) -> ndarray:
-    index, image = flat_index(shape, pixels), np.zeros(shape, np.uint8)
-    image.ravel()[index[index >= 0]] = 1
+def _splat(shape: tuple[int, ...], pixels: Float[ndarray, "n 2"], width: float) -> UInt8[ndarray, "height width"]:
+    image = np.zeros(shape, np.uint8)
+    columns, rows = pixels[((pixels >= 0) & (pixels < shape[::-1])).all(1)].astype(int).T
+    image[rows, columns] = 1
     side = 2 * int(np.clip(np.ceil(0.6 * width), 1, TILE // 8)) + 1
-    return cv2.dilate(image, np.ones((side, side), np.uint8)) > 0
+    return cv2.dilate(image, np.ones((side, side), np.uint8))
 
 
 def _lines(image: Picture, segments: Float[ndarray, "n 2 2"], colour: tuple[int, ...]) -> None:

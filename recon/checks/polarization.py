@@ -5,12 +5,12 @@ the two is near zero, whatever the material.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Complex
 from numpy import ndarray
 
+from recon.checks.cones import Sight
 from recon.checks.findings import Finding, declare
 from recon.checks.samples import Sample, on_views
 
@@ -24,51 +24,38 @@ FULL_WEIGHT = 0.1
 ANTICLOCKWISE = "Angles run anticlockwise from image right, as displayed"
 
 
-class Alignment(NamedTuple):
-    """Of the angles with the outlines. The argument is four times the angle between them."""
-
-    given: complex
-    mirrored: complex
-    least: float
-    """The least difference between the two that means something. Upright and level outlines cannot tell them apart."""
-
-    @classmethod
-    def of(cls, sums: Complex[ndarray, "views 5"]) -> "Alignment":
-        given, mirrored, weight, slanted, squares = sums.sum(0)
-        weight = max(weight.real, 1e-9)
-        least = max(2 * ALIGNED * slanted.real, SIGNIFICANT * np.sqrt(2 * ALIKE * squares.real), 0.02 * weight)
-        return cls(given / weight, mirrored / weight, least / weight)
-
-    @property
-    def is_mirrored(self) -> bool:
-        return abs(self.mirrored) - abs(self.given) > self.least
-
-    @property
-    def is_unmirrored(self) -> bool:
-        return abs(self.given) - abs(self.mirrored) > self.least
-
-
-def check_polarization(samples: Sequence[Sample]) -> list[Finding]:
+def check_polarization(samples: Sequence[Sample], sights: Sequence[Sight]) -> list[Finding]:
     sums = np.array([_sums(sample) for sample in samples])
-    chosen = np.array([(each := Alignment.of(row[None])).is_mirrored and each.mirrored.real > 0 for row in sums])
+    chosen = np.array([lean > 1 and mirrored.real > 0 for _, mirrored, lean in map(_alignment, sums[:, None])])
+    whole, _, whole_lean = _alignment(sums)
     # Some views alone are accused only if the others show that this object does align.
-    if not Alignment.of(sums[~chosen]).is_unmirrored:
-        chosen[:] = Alignment.of(sums).is_mirrored
+    if _alignment(sums[~chosen])[2] >= -1:
+        chosen[:] = whole_lean > 1
     if chosen.any():
-        given, mirrored, _ = Alignment.of(sums[chosen])
+        given, mirrored, _ = _alignment(sums[chosen])
         evidence = (
             "they run clockwise, or the 45 and 135 degree images are swapped (their alignment with the outlines is "
             f"{abs(given):.2f}, and {abs(mirrored):.2f} once mirrored)"
         )
         fix = f"{ANTICLOCKWISE}: swap those two images, or {declare('polar', 'clockwise', 'true')}"
         return [Finding("mirrored polarization angles", evidence, fix, on_views(samples, chosen))]
-    whole = Alignment.of(sums)
-    turn = np.degrees(np.angle(whole.given)) / 4
-    if whole.is_unmirrored and abs(turn) > TURNED_DEGREES:
-        evidence = f"they lie {turn:.0f} degrees off the outlines, give or take 90 (alignment {abs(whole.given):.2f})"
+    turn = np.degrees(np.angle(whole)) / 4
+    if whole_lean < -1 and abs(turn) > TURNED_DEGREES:
+        evidence = f"they lie {turn:.0f} degrees off the outlines, give or take 90 (alignment {abs(whole):.2f})"
         fix = f"{ANTICLOCKWISE}: check which image has which, or {declare('polar', 'zero', round(-turn))}"
         return [Finding("turned polarization angles", evidence, fix)]
     return []
+
+
+def _alignment(sums: Complex[ndarray, "views 5"]) -> tuple[complex, complex, float]:
+    """Of the angles with the outlines, as given and mirrored, and how far it leans to the mirrored: beyond 1 is clear.
+
+    The argument is four times the angle between them. Upright and level outlines cannot tell the two apart.
+    """
+    given, mirrored, weight, slanted, squares = sums.sum(0)
+    weight = max(weight.real, 1e-9)
+    least = max(2 * ALIGNED * slanted.real, SIGNIFICANT * np.sqrt(2 * ALIKE * squares.real), 0.02 * weight)
+    return given / weight, mirrored / weight, (abs(mirrored) - abs(given)) / least
 
 
 def _sums(sample: Sample) -> list[complex]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from recon import presets
-from recon.checks.findings import Finding, listed
+from recon.checks.findings import listed
 from recon.checks.inspection import Findings, Inspection, faults
 from recon.checks.outlines import evenly
 from recon.checks.pictures import draw_cameras, draw_silhouettes
@@ -41,17 +41,16 @@ class Report:
     pictures: list[Path]
 
     def __str__(self) -> str:
-        rows = [*self.contents.items(), ("can run", ", ".join(self._presets(None)) or "nothing")]
-        for reason in filter(None, dict.fromkeys(self.presets.values())):
-            rows.append(("cannot run", f"{', '.join(self._presets(reason))}: {reason}"))
+        alike: dict[str | None, list[str]] = {None: []}
+        for name, reason in self.presets.items():
+            alike.setdefault(reason, []).append(name)
+        rows = [*self.contents.items(), ("can run", ", ".join(alike.pop(None)) or "nothing")]
+        rows += [("cannot run", f"{', '.join(names)}: {reason}") for reason, names in alike.items()]
         rows += [("picture", str(path)) for path in self.pictures]
         for name, findings in self.findings.items():
             verdicts = [f"FAULT: {each.kind}" if each.is_fault else f"warning: {each}" for each in findings]
             rows += [(name, verdict) for verdict in verdicts or ["no fault found"]]
         return "\n".join(f"{name:<14} {text}" for name, text in rows)
-
-    def _presets(self, reason: str | None) -> list[str]:
-        return [name for name, each in self.presets.items() if each == reason]
 
 
 def check(
@@ -97,7 +96,10 @@ def check(
         except ReconError as error:
             errors += [str(error)] * is_sound
 
-    lights, accused = _lights(capture), _accused([each for findings in found.values() for each in findings])
+    lights, lit = [], evenly(capture.views, LIGHTS_DRAWN) if "olat" in capture.cues else []
+    with suppress(ReconError):  # Any trouble with their file is reported with the cue.
+        lights = [view.lights() for view in lit if view.lights]
+    accused = {index for findings in found.values() for each in findings if each.is_fault for index in each.views}
     outlined = list(capture.views)
     if hull and not capture.has_masks:
         outlined = [replace(view, mask=edge < 0) for view, edge in zip(outlined, hull.edges, strict=True)]
@@ -123,18 +125,6 @@ def _folder(data: Path, out: str | PathLike[str] | None) -> Path:
     if out is None:
         return Path(tempfile.mkdtemp(prefix="recon-check-"))
     raise ReconError(f"{out} is inside {data}, which stays untouched. Give another --out")
-
-
-def _accused(findings: Sequence[Finding]) -> set[int]:
-    return {index for finding in findings if finding.is_fault for index in finding.views}
-
-
-def _lights(capture: Capture) -> list[Lights]:
-    """Those of a few views. Any trouble with their file is reported with the cue."""
-    with suppress(ReconError):
-        if "olat" in capture.cues:
-            return [view.lights() for view in evenly(capture.views, LIGHTS_DRAWN) if view.lights]
-    return []
 
 
 def _contents(capture: Capture, hull: Hull | None, lights: Sequence[Lights]) -> dict[str, str]:
