@@ -9,19 +9,20 @@ import logging
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
+from numpy import ndarray
 from scipy.ndimage import distance_transform_edt, gaussian_filter
-from torch import Tensor
 
 from recon.data.bounds import interpolate, lattice_points
 from recon.data.camera import Camera
 from recon.data.hull import Hull
 from recon.data.pixels import Pixels
-from recon.data.silhouettes import project
 from recon.models.start import Shape
-from recon.prepare import normal_stereo, plane_sweep
+from recon.prepare import stereo
 
 log = logging.getLogger(__name__)
 
+# In the unit frame: for normals, for photographs, and for those without masks, whose rough hull has more to lose.
+NORMAL_CELL, PHOTO_CELL, FINE_CELL = 2 / 64, 2 / 100, 2 / 130
 # Of the silhouettes. Views that err alike, as on metal, match far too deep.
 LEAST_COVER = 0.98
 # Depth maps vote on points up to this many cells from their surface. One lone vote does not carve.
@@ -32,51 +33,53 @@ WALL, OPPOSED = 1.5, -0.5
 
 def carve(hull: Hull, pixels: Pixels) -> Shape:
     """The hull without the space that the views see through. With no cue for stereo, the hull."""
-    by_normals = bool({"normal", "olat"} & pixels.cues.keys())
-    if not by_normals and "image" not in pixels.cues:
+    has_normals = bool({"normal", "olat"} & pixels.cues.keys())
+    if not has_normals and "image" not in pixels.cues:
         return hull.distance
-    cell = normal_stereo.CELL if by_normals else plane_sweep.STEP if pixels.has_masks else plane_sweep.FINE_STEP
+    cell = NORMAL_CELL if has_normals else PHOTO_CELL if pixels.has_masks else FINE_CELL
+    maps = (stereo.by_normals if has_normals else stereo.by_photographs)(hull, pixels, cell)
     nodes = lattice_points(hull.bounds.shape(cell), cell)
-    outside = hull.distance(nodes.reshape(-1, 3)).view(nodes.shape[:3])
-    near, solid = outside < 2 * cell, outside < 0
-    if by_normals:
-        seen_through, cameras = normal_stereo.free_space(hull, pixels, nodes[near])
-        free = torch.zeros_like(near).masked_scatter_(near, seen_through)
-    else:
-        free, cameras = _fuse(plane_sweep.depth_maps(hull, pixels, cell), nodes, near, cell)
-    if not (hollow := free & (outside < -cell)).any():
+    outside, nodes = hull.distance(nodes.reshape(-1, 3)).view(nodes.shape[:3]).numpy() / cell, nodes.numpy()
+    near, solid, free = outside < 2, outside < 0, np.zeros(outside.shape, bool)
+    points = nodes[near]
+    gaps, cameras = np.array([each.beyond(points) / cell for each in maps]), [each.camera for each in maps]
+    free[near] = _outvoted(gaps) if has_normals else _fused(gaps, near, cameras)
+
+    if not (hollow := free & (outside < -1)).any():
         return hull.distance
     kept, whole = nodes[solid & ~free], nodes[solid]
-    if np.mean([_cover(camera, kept) / max(_cover(camera, whole), 1) for camera in cameras]) < LEAST_COVER:
+    if np.mean([_cover(each, kept, cell) / max(_cover(each, whole, cell), 1) for each in cameras]) < LEAST_COVER:
         log.info("Start: the hull, since stereo contradicts the masks")
         return hull.distance
     log.info("Start: carved %.1f%% of the hull", 100 * hollow.sum() / solid.sum())
-    void = signed_distance(free | (outside > 2 * cell)) * cell
+    void = torch.from_numpy(signed_distance(free | ~near) * cell)
     return lambda at: torch.maximum(hull.distance(at), -interpolate(void.to(at.device), cell, at))
 
 
-def _fuse(
-    maps: list[plane_sweep.DepthMap], nodes: Float[Tensor, "x y z 3"], near: Bool[Tensor, "x y z"], cell: float
-) -> tuple[Bool[Tensor, "x y z"], list[Camera]]:
-    """Where truncated signed distances sum to free space. Blurring carries them across gaps in the maps."""
-    points, votes = nodes[near].numpy(), np.zeros(near.shape, np.float32)
-    gaps = np.array([each.beyond(points) / cell for each in maps])
-    votes[near.numpy()] = sum(np.where(gap > -1.5 * REACH, (gap / REACH).clip(-1, 1), 0) for gap in gaps)
+def _outvoted(gaps: Float[ndarray, "maps n"]) -> Bool[ndarray, "n"]:
+    """Where two maps or more see through, and fewer see a surface just in front. Descent removes the last half cell."""
+    return (gaps > 0.5).sum(0) > np.maximum(((gaps < 0) & (gaps > -REACH)).sum(0), 1)
+
+
+def _fused(gaps: Float[ndarray, "maps n"], near: Bool[ndarray, "x y z"], cameras: list[Camera]) -> Bool[ndarray, "n"]:
+    """Where truncated signed distances sum to free space. Blurring carries them across holes in the maps."""
+    votes = np.zeros(near.shape, np.float32)
+    votes[near] = sum(np.where(gap > -1.5 * REACH, (gap / REACH).clip(-1, 1), 0) for gap in gaps)
     free = gaussian_filter(votes, 1) + 0.2 * gaussian_filter(votes, 3) > LEAST_VOTES
     # A wall that is seen from both sides would be voted away by each in turn.
-    axes = np.array([each.camera.rotation[2] for each in maps])
+    axes = np.array([camera.rotation[2] for camera in cameras])
     behind, before = (gaps > -WALL) & (gaps < 0), (gaps > 0) & (gaps < REACH)
     opposed = (axes @ axes.T < OPPOSED).astype(np.float32)
-    free[near.numpy()] &= ~(behind & (opposed @ before > 0)).any(0)
-    return torch.from_numpy(free), [each.camera for each in maps]
+    return free[near] & ~(behind & (opposed @ before > 0)).any(0)
 
 
-def _cover(camera: Camera, points: Float[Tensor, "n 3"]) -> int:
-    """The area of the points' silhouette, in blocks of three pixels. A pixel is about half a cell."""
-    columns, rows = (project(camera, points)[0] / 3).long()
-    return len(((rows << 20) + columns).unique())
+def _cover(camera: Camera, points: Float[ndarray, "n 3"], cell: float) -> int:
+    """The area of the points' silhouette, in blocks a cell and a half wide."""
+    x, y, z = camera.rotation @ (points - camera.centre).T
+    columns, rows = np.floor(np.array([x, y]) / z * camera.depth(np.zeros(3)) / (1.5 * cell)).astype(int)
+    return len(np.unique((rows << 20) + columns))
 
 
-def signed_distance(inside: Bool[Tensor, "x y z"]) -> Float[Tensor, "x y z"]:
-    mask = inside.numpy()
-    return torch.from_numpy(distance_transform_edt(~mask) - distance_transform_edt(mask) + mask - 0.5).float()
+def signed_distance(inside: Bool[ndarray, "x y z"]) -> Float[ndarray, "x y z"]:
+    """In cells."""
+    return (distance_transform_edt(~inside) - distance_transform_edt(inside) + inside - 0.5).astype(np.float32)

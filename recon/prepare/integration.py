@@ -15,6 +15,8 @@ from scipy.sparse.csgraph import connected_components
 from recon.prepare.poisson import Poisson, kernel
 
 ROUNDS = 30
+# Maps of over 2.25 times this many pixels are thinned to about this many.
+PIXELS = 80_000
 # How firmly a pixel prefers the side with the smaller step: the paper's k.
 SHARPNESS = 6.0
 # The least cosine between a normal and the way to the camera.
@@ -34,18 +36,6 @@ class Integral(NamedTuple):
     region: Int[ndarray, " pixels"]  # the continuous pieces, from 0 by decreasing size
 
 
-class Edges(NamedTuple):
-    """Pairs of neighbours: those along rows, then those along columns, each line in order."""
-
-    first: Int[ndarray, " edges"]
-    second: Int[ndarray, " edges"]
-    rise: Float[ndarray, " edges"]  # from first to second, if the surface is continuous
-    weight: Float[ndarray, " edges"]
-    last: Bool[ndarray, " edges"]  # of an unbroken line
-    convex: Bool[ndarray, " edges"]
-    contour: Bool[ndarray, " edges"]  # looks like an occlusion, from the normals alone
-
-
 def integrate(
     normals: Float[ndarray, "pixels 3"], mask: Bool[ndarray, "height width"], intrinsics: Float[ndarray, "3 3"]
 ) -> Integral:
@@ -57,9 +47,57 @@ def integrate(
         raise ValueError(f"normals of shape {normals.shape} do not fit a mask of {np.count_nonzero(mask)} pixels")
     if not len(normals):
         return Integral(np.zeros(0), np.zeros(0, np.int64))
-    focal = float(np.sqrt(abs(intrinsics[0, 0] * intrinsics[1, 1])))
-    edges, facing = _edges(normals, mask, intrinsics, focal)
-    first, second, rise, weight, last, convex, contour = edges
+    rows, columns = np.nonzero(mask)
+    rays = np.stack([columns, rows, np.ones_like(rows)], 1) @ np.linalg.inv(intrinsics.astype(np.float64)).T
+    if not (known := np.isfinite(normals).all(1)).any():
+        normals = np.tile([0.0, 0.0, -1.0], (len(normals), 1))
+    elif not known.all():
+        normals = normals[known][_nearest(known, rows, columns)]
+    # Normals that could not be seen are turned until they just can.
+    back = -rays / np.linalg.norm(rays, axis=1, keepdims=True)
+    facing = np.einsum("ni,ni->n", normals, back)
+    normals, facing = normals + back * np.maximum(GRAZING - facing, 0)[:, None], np.maximum(facing, GRAZING)
+
+    stride = max(round(np.sqrt(len(rows) / PIXELS)), 1)
+    top, left = rows[0] % stride, columns[0] % stride
+    kept = (rows % stride == top) & (columns % stride == left)
+    focal = float(np.sqrt(abs(intrinsics[0, 0] * intrinsics[1, 1]))) / stride
+    level, region = _solve(mask[top::stride, left::stride], focal, *(x[kept] for x in (normals, rays, facing, known)))
+    # Each pixel that was left out hangs on the nearest that was kept.
+    source = _nearest(kept, rows, columns)
+    depth = np.exp(
+        level[source] / focal + _chords(normals, rays, np.flatnonzero(kept)[source], np.arange(len(rows)))[0]
+    )
+    return Integral(depth / np.median(depth), region[source])
+
+
+def neighbours(mask: Bool[ndarray, "height width"]) -> tuple[Int[ndarray, " edges"], Int[ndarray, " edges"], int]:
+    """Pairs of the mask's pixels along rows, then along columns, each line in order; and how many lie along rows."""
+    index = np.cumsum(mask, dtype=np.int32).reshape(mask.shape) - 1
+    right, down = mask[:, :-1] & mask[:, 1:], (mask[:-1] & mask[1:]).T
+    return np.r_[index[:, :-1][right], index[:-1].T[down]], np.r_[index[:, 1:][right], index[1:].T[down]], right.sum()
+
+
+def _nearest(kept: Bool[ndarray, " pixels"], rows: ndarray, columns: ndarray) -> Int[ndarray, " pixels"]:
+    """For each pixel, which of those kept is nearest in the image."""
+    rows, columns = rows - rows.min(), columns - columns.min()
+    source = np.full((rows.max() + 1, columns.max() + 1), -1, np.int32)
+    source[rows[kept], columns[kept]] = np.arange(kept.sum())
+    nearest = distance_transform_edt(source < 0, return_distances=False, return_indices=True)
+    return source[tuple(nearest[:, rows, columns])]
+
+
+def _solve(
+    mask: ndarray, focal: float, normals: ndarray, rays: ndarray, facing: ndarray, known: ndarray
+) -> tuple[Float[ndarray, " pixels"], Int[ndarray, " pixels"]]:
+    """The unknown, and the regions. `facing`, the cosine to the camera, turns depth into distance along the normal."""
+    first, second, along_rows = neighbours(mask)
+    last = second != np.roll(first, -1)  # of an unbroken line
+    last[along_rows - 1 : along_rows] = last[-1:] = True
+    rise, cosine, convex = _chords(normals, rays, first, second)
+    rise, mean_facing = focal * rise, (facing[first] + facing[second]) / 2
+    weight = np.where(known[first] & known[second], 1, GUESSED) * mean_facing**2
+
     poisson = Poisson(first, second, len(normals))
     level = poisson.solve(rise, weight + FLOOR, steps=6)
     for _ in range(ROUNDS):
@@ -68,58 +106,22 @@ def integrate(
         level += poisson.solve(misfit, trust * weight + FLOOR, steps=1)
     trust, misfit = _judge(level, facing, first, second, rise, last)
     # Steps side by side split the vote evenly, so an edge must also fit to within a pixel along the normal.
-    fits = np.abs(misfit) * (facing[first] + facing[second]) / 2 < 1
+    fits = np.abs(misfit) * mean_facing < 1
+
+    def regions(kept: Bool[ndarray, " edges"]) -> Int[ndarray, " pixels"]:
+        links = coo_array((kept[kept], (first[kept], second[kept])), (len(level), len(level)))
+        _, label = connected_components(links, directed=False)
+        return np.argsort(np.argsort(-np.bincount(label), kind="stable"))[label]
 
     # Only sure cuts may move a piece. A rim's own steps lose the vote too, but are convex where occlusions are not.
-    loose = _regions(edges, fits & ((trust > CUT) | convex), len(normals))
-    level += _gaps(edges, misfit, loose)[loose]
+    loose = regions(fits & ((trust > CUT) | convex))
+    level += _gaps(first, second, np.sign(rise), misfit, loose)[loose]
     # Nothing relates the mask's components, so they get the same mean.
-    component = _regions(edges, np.ones_like(fits), len(normals))
+    component = regions(np.ones_like(fits))
     level -= (np.bincount(component, level) / np.bincount(component))[component]
-    depth = np.exp(level / focal)
     # The labels err the other way: one missed edge would join two regions, while a needless cut costs little.
-    return Integral(depth / np.median(depth), _regions(edges, fits & (trust > CUT) & ~contour, len(normals)))
-
-
-def _edges(normals: ndarray, mask: ndarray, intrinsics: ndarray, focal: float) -> tuple[Edges, ndarray]:
-    """Also each pixel's cosine to the camera, which turns a step in depth into a distance from its tangent plane."""
-    rows, columns = np.nonzero(mask)
-    rays = np.stack([columns, rows, np.ones_like(rows)], 1) @ np.linalg.inv(intrinsics.astype(np.float64)).T
-    known = np.isfinite(normals).all(1)
-    normals, facing = _face_camera(_fill(normals, known, rows, columns), rays)
-
-    index = np.zeros(mask.shape, np.int32)
-    index[rows, columns] = np.arange(len(rows))
-    right, down = mask[:, :-1] & mask[:, 1:], (mask[:-1] & mask[1:]).T
-    first = np.concatenate([index[:, :-1][right], index[:-1].T[down]])
-    second = np.concatenate([index[:, 1:][right], index[1:].T[down]])
-    certainty = np.where(known[first] & known[second], 1, GUESSED)
-    weight = certainty * ((facing[first] + facing[second]) / 2) ** 2
-    last = second != np.roll(first, -1)
-    last[right.sum() - 1 : right.sum()] = last[-1:] = True
-    rise, cosine, convex = _chords(normals, rays, first, second)
     contour = (cosine < BEND) & (np.minimum(facing[first], facing[second]) < RIM)
-    return Edges(first, second, focal * rise, weight, last, convex, contour), facing
-
-
-def _fill(normals: ndarray, known: ndarray, rows: ndarray, columns: ndarray) -> ndarray:
-    """Each missing normal replaced by the nearest in the image."""
-    if known.all():
-        return normals
-    if not known.any():
-        return np.tile([0.0, 0.0, -1.0], (len(normals), 1))
-    rows, columns = rows - rows.min(), columns - columns.min()
-    source = np.full((rows.max() + 1, columns.max() + 1), -1, np.int32)
-    source[rows[known], columns[known]] = np.flatnonzero(known)
-    nearest = distance_transform_edt(source < 0, return_distances=False, return_indices=True)
-    return normals[source[tuple(nearest[:, rows, columns])]]
-
-
-def _face_camera(normals: ndarray, rays: ndarray) -> tuple[ndarray, ndarray]:
-    """Normals that could not be seen, turned until they just can; and the cosines."""
-    back = -rays / np.linalg.norm(rays, axis=1, keepdims=True)
-    facing = np.einsum("ni,ni->n", normals, back)
-    return normals + back * np.maximum(GRAZING - facing, 0)[:, None], np.maximum(facing, GRAZING)
+    return level, regions(fits & (trust > CUT) & ~contour)
 
 
 @kernel
@@ -170,27 +172,18 @@ def _vote(step: float, other: float, facing: float) -> float:
     return 1 / (1 + np.exp(min(SHARPNESS * facing**2 * (step**2 - other**2), 50.0)))
 
 
-def _regions(edges: Edges, kept: Bool[ndarray, " edges"], pixels: int) -> Int[ndarray, " pixels"]:
-    first, second = edges.first[kept], edges.second[kept]
-    links = coo_array((np.ones(len(first), bool), (first, second)), (pixels, pixels))
-    _, label = connected_components(links, directed=False)
-    return np.argsort(np.argsort(-np.bincount(label), kind="stable"))[label]
-
-
-def _gaps(edges: Edges, misfit: ndarray, region: ndarray) -> Float[ndarray, " regions"]:
+def _gaps(first: ndarray, second: ndarray, sign: ndarray, misfit: ndarray, region: ndarray) -> ndarray:
     """Shifts that open the contours around regions that are cut loose.
 
     The fit leaves such a region touching its neighbour, the least that the gap can be. This is a guess at the rest:
     the side that turns away is in front, by the radius of a disc as large as the smaller of the two.
     """
-    area = np.bincount(region)
-    between = region[edges.first] != region[edges.second]
+    area, between = np.bincount(region), region[first] != region[second]
     # Only pixels with four neighbours in their region count for its radius, so that slivers stay where they are.
-    inner = np.bincount(np.append(edges.first[~between], edges.second[~between]), minlength=len(region)) == 4
+    inner = np.bincount(np.append(first[~between], second[~between]), minlength=len(region)) == 4
     radius = np.sqrt(np.bincount(region, inner) / np.pi)
-    first, second = region[edges.first[between]], region[edges.second[between]]
+    first, second = region[first[between]], region[second[between]]
     smaller = np.minimum(area[first], area[second]).astype(np.float64)
-    sign = np.sign(edges.rise[between])
-    lacking = np.maximum(np.minimum(radius[first], radius[second]) + sign * misfit[between], 0)
+    lacking = np.maximum(np.minimum(radius[first], radius[second]) + (sign * misfit)[between], 0)
     # Weighted by area, the crumbs along a contour do not hold its sides together.
-    return Poisson(first, second, len(area)).solve(sign * lacking, smaller, steps=20)
+    return Poisson(first, second, len(area)).solve(sign[between] * lacking, smaller, steps=20)

@@ -5,16 +5,21 @@ mixture of Gaussians fitted to a sample of the pixels. Each pixel is then fitted
 and the fits are averaged by their evidence.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+import torch
+from jaxtyping import Bool, Float
 from numpy import float32, ndarray
+from scipy.special import softmax
 
+from recon.data.lights import Lights
+from recon.models.lighting import illuminate, pack
 from recon.prepare import reflectance as model
 from recon.prepare.reflectance import TILE
 
-SAMPLE, ROUNDS = 512, 16  # Of learning the prior, which is slow to converge on metal.
+ROUNDS = 16  # Of learning the prior, which is slow to converge on metal.
 RAREST = 0.02  # A family with a smaller share of the sample is not worth its time.
 INDEPENDENT_LIGHTS = 16  # Neighbouring lights share their model errors, so more of them say little more.
 SHARPNESS = 0.35  # Of the choice between fits, whose evidence is overconfident for the same reason.
@@ -45,18 +50,25 @@ class _Family(NamedTuple):
     noise: float  # The usual relative error of its observations.
 
 
-class _Tile(NamedTuple):
-    colour: Float[ndarray, "lights 3 TILE"]
-    lights: Float[ndarray, "lights 9 TILE"]
-    starts: list[Float[ndarray, "22 TILE"]]
-
-
 class _Fits(NamedTuple):
+    """Every family from every start."""
+
     evidence: Float[ndarray, "fits TILE"]
     state: Float[ndarray, "fits 22 TILE"]
     material: Float[ndarray, "fits 7 TILE"]
     covariance: Float[ndarray, "fits 9 9 TILE"]
     parts: Float[ndarray, "fits 4 lights TILE"]
+
+
+def observations(
+    radiance: Float[ndarray, "pixels lights 3"], lights: Lights, centre: Float[ndarray, "3"], offsets: ndarray
+) -> tuple[ndarray, ndarray, ndarray]:
+    """The arguments of `solve`, for points at `offsets` from a camera's `centre`."""
+    # Radiance may be padded with NaN, for lights that only other views have.
+    each, points = np.arange(radiance.shape[1]) % len(lights.mu), torch.from_numpy(offsets).float()
+    arriving = illuminate(pack(lights.moved(np.eye(3), -centre))[:, None, each], points)
+    reflected = radiance / (arriving.strength.numpy()[..., None] * lights.intensity[each].astype(float32))
+    return reflected, arriving.direction.permute(1, 2, 0).numpy(), -(points / points.norm(dim=1, keepdim=True)).numpy()
 
 
 def solve(
@@ -75,19 +87,22 @@ def solve(
     pixels = np.flatnonzero((usable.sum(1) >= 3) & np.isfinite(to_camera).all(1))
     if not len(pixels):
         return result
-    sample = pixels[np.linspace(0, len(pixels) - 1, min(SAMPLE, len(pixels))).astype(int)]
+    sample = pixels[np.linspace(0, len(pixels) - 1, TILE).astype(int)]
     grey = reflected[sample][usable[sample]].mean(1)
     exposure = float(np.median(grey[grey > 0])) if (grey > 0).any() else 1.0
 
-    def tile(chosen: Int[ndarray, "n"]) -> _Tile:
-        chosen = np.resize(chosen, TILE)
-        return _tile(reflected[chosen] / exposure, to_light[chosen], to_camera[chosen], usable[chosen])
+    families = _learn(*_tile(reflected[sample] / exposure, to_light[sample], to_camera[sample], usable[sample])[1:])
 
-    families = _learn([tile(sample[start : start + TILE]) for start in range(0, len(sample), TILE)])
-    for start in range(0, len(pixels), TILE):
-        chosen = pixels[start : start + TILE]
-        for whole, part in zip(result, _estimate(tile(chosen), families), strict=True):
-            whole[chosen] = part[: len(chosen)]
+    def fill(start: int) -> None:
+        chosen = np.resize(pixels[start : start + TILE], TILE)
+        colour, lights, starts = _tile(
+            reflected[chosen] / exposure, to_light[chosen], to_camera[chosen], usable[chosen]
+        )
+        for whole, part in zip(result, _estimate(colour, _fit(lights, starts, families)), strict=True):
+            whole[chosen] = part
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(fill, range(0, len(pixels), TILE)))
     result.albedo[:] *= np.pi * exposure
     return result
 
@@ -96,13 +111,10 @@ def _unit(vectors: Float[ndarray, "*batch 3 TILE"]) -> Float[ndarray, "*batch 3 
     return vectors / np.sqrt((vectors * vectors).sum(-2, keepdims=True) + 1e-30)
 
 
-def _softmax(evidence: Float[ndarray, "fits TILE"]) -> Float[ndarray, "fits TILE"]:
-    weight = np.exp(evidence - evidence.max(0))
-    return weight / weight.sum(0)
-
-
-def _tile(reflected: ndarray, to_light: ndarray, to_camera: ndarray, usable: Bool[ndarray, "TILE lights"]) -> _Tile:
-    """Lay pixels out for `model.fit`, with a Lambertian start and a mirror's."""
+def _tile(
+    reflected: ndarray, to_light: ndarray, to_camera: ndarray, usable: Bool[ndarray, "TILE lights"]
+) -> tuple[Float[ndarray, "lights 3 TILE"], Float[ndarray, "lights 9 TILE"], Float[ndarray, "2 22 TILE"]]:
+    """The colours; and for `model.fit`, the lights, and a Lambertian start and a mirror's."""
     colour, to_light = (
         np.where(usable[..., None], x, 0).transpose(1, 2, 0).astype(float32, order="C") for x in (reflected, to_light)
     )
@@ -130,24 +142,24 @@ def _tile(reflected: ndarray, to_light: ndarray, to_camera: ndarray, usable: Boo
     starts[:, model.VIEW : model.VIEW + 3] = to_camera
     starts[:, model.FLOOR], starts[:, model.NOISE] = level / 4, FIRST_NOISE
     starts[:, model.WORTH] = INDEPENDENT_LIGHTS / (INDEPENDENT_LIGHTS + count)
-    return _Tile(colour, lights, list(starts))
+    return colour, lights, starts
 
 
 def _facing(state: Float[ndarray, "*fits 22 TILE"]) -> Float[ndarray, "*fits TILE"]:
     return (state[..., model.NORMAL : model.NORMAL + 3, :] * state[..., model.VIEW : model.VIEW + 3, :]).sum(-2)
 
 
-def _fit(tile: _Tile, families: list[_Family]) -> _Fits:
-    """Every family from every start, with Laplace's approximation to the logarithm of its evidence."""
+def _fit(lights: ndarray, starts: ndarray, families: list[_Family]) -> _Fits:
+    """The evidence is a logarithm, by Laplace's approximation."""
     fits = []
     for family in families:
         mean, precision = family.mean.astype(float32), np.linalg.inv(family.covariance).astype(float32)
         constant = np.log(family.share) - np.linalg.slogdet(family.covariance)[1] / 2
-        for start in tile.starts:
+        for start in starts:
             state, material = start.copy(), np.repeat(mean[:, None], TILE, 1)
-            covariance, pivots, parts = model.fit(tile.lights, state, material, mean, precision, float32(family.noise))
+            covariance, pivots, parts = model.fit(lights, state, material, mean, precision, float32(family.noise))
             offset, noise = material - mean[:, None], state[model.NOISE]
-            evidence = state[model.WORTH] * (np.log(parts[0]) * tile.lights[:, model.USABLE]).sum(0) + constant
+            evidence = state[model.WORTH] * (np.log(parts[0]) * lights[:, model.USABLE]).sum(0) + constant
             evidence -= (offset * (precision @ offset)).sum(0) / 2 + np.log(pivots).sum(0) / 2
             evidence -= model.USUAL_NOISE_WORTH * (np.log(noise / family.noise) + (family.noise / noise) ** 2 / 2)
             evidence += np.log(_facing(state) + model.EDGE_ON)
@@ -155,41 +167,27 @@ def _fit(tile: _Tile, families: list[_Family]) -> _Fits:
     return _Fits(*map(np.stack, zip(*fits, strict=True)))
 
 
-def _learn(tiles: list[_Tile]) -> list[_Family]:
-    """Expectation maximisation of the prior."""
-    families = firsts = [
-        _Family(1 / 3, np.array(mean), FIRST_COVARIANCE, LEAST_NOISE) for mean in (MATTE, GLOSSY, METAL)
-    ]
+def _learn(lights: ndarray, starts: ndarray) -> list[_Family]:
+    """Expectation maximisation of the prior. A family's start counts as one more member, so that it cannot collapse."""
+    firsts = np.array([MATTE, GLOSSY, METAL])
+    families = [_Family(1 / 3, mean, FIRST_COVARIANCE, LEAST_NOISE) for mean in firsts]
     for _ in range(ROUNDS):
-        fits = [_fit(tile, families) for tile in tiles]
-        members = [(_softmax(x.evidence), x.material, x.covariance[:, 2:, 2:], x.state[:, model.NOISE]) for x in fits]
-        by_family = (np.split(np.concatenate(column, -1), len(firsts)) for column in zip(*members, strict=True))
-        families = list(map(_refit, firsts, *by_family))
+        fits = _fit(lights, starts, families)
+        members = softmax(fits.evidence, 0), fits.material, fits.covariance[:, 2:, 2:], fits.state[:, model.NOISE]
+        families = []
+        for first, weight, material, spread, noise in zip(firsts, *(np.split(x, 3) for x in members), strict=True):
+            total = float(weight.sum()) + 1
+            mean = (np.einsum("sp,sip->i", weight, material) + first) / total
+            offset = material - mean[:, None]
+            scatter = np.einsum("sp,sijp->ij", weight, offset[:, :, None] * offset[:, None] + spread)
+            covariance = ((scatter + scatter.T) / 2 + FIRST_COVARIANCE) / total + 0.03 * FIRST_COVARIANCE
+            usual = (((weight / noise**2).sum() + 1 / LEAST_NOISE**2) / total) ** -0.5
+            families.append(_Family(total / TILE, mean, covariance, max(usual, LEAST_NOISE)))
     return [family for family in families if family.share > RAREST]
 
 
-def _refit(
-    first: _Family,
-    weight: Float[ndarray, "starts pixels"],
-    material: Float[ndarray, "starts 7 pixels"],
-    spread: Float[ndarray, "starts 7 7 pixels"],
-    noise: Float[ndarray, "starts pixels"],
-) -> _Family:
-    """A family from its members. Its start counts as one more, and keeps it from collapsing."""
-    total = float(weight.sum()) + 1
-    mean = (np.einsum("sp,sip->i", weight, material) + first.mean) / total
-    offset = material - mean[:, None]
-    scatter = np.einsum(
-        "sp,sijp->ij", weight, offset[:, :, None] * offset[:, None] + (spread + spread.swapaxes(1, 2)) / 2
-    )
-    covariance = (scatter + first.covariance) / total + 0.03 * first.covariance
-    usual = (((weight / noise**2).sum() + 1 / first.noise**2) / total) ** -0.5
-    return _Family(total / weight.shape[1], mean, covariance, max(usual, LEAST_NOISE))
-
-
-def _estimate(tile: _Tile, families: list[_Family]) -> Estimate:
-    fits = _fit(tile, families)
-    weight = _softmax(SHARPNESS * fits.evidence).astype(float32)
+def _estimate(colour: Float[ndarray, "lights 3 TILE"], fits: _Fits) -> Estimate:
+    weight = softmax(SHARPNESS * fits.evidence, 0).astype(float32)
     normals = fits.state[:, model.NORMAL : model.NORMAL + 3]
     normal = _unit((weight[:, None] * normals).sum(0))
 
@@ -200,9 +198,9 @@ def _estimate(tile: _Tile, families: list[_Family]) -> Estimate:
     # The fit is to grey. Hue comes from the most diffuse inliers, less a white highlight.
     _, inlier, diffuse, specular = np.einsum("fp,fklp->klp", weight, fits.parts)
     trust = inlier * (diffuse / (diffuse + specular + 1e-9)) ** 2
-    hue = np.einsum("lp,lcp->cp", trust, tile.colour - specular[:, None]).clip(min=0) + 1e-9
+    hue = np.einsum("lp,lcp->cp", trust, colour - specular[:, None]).clip(min=0) + 1e-9
     albedo = hue / hue.mean(0) * (weight * fits.state[:, model.LINEAR + model.DIFFUSE]).sum(0)
 
     # A black pixel fits well, as a shadow, and says nothing.
-    lit = tile.colour.any((0, 1))
+    lit = colour.any((0, 1))
     return Estimate(normal.T, (lit * albedo).T, lit / (1 + variance / HALF_CONFIDENT**2))

@@ -4,8 +4,6 @@ The weights span many orders of magnitude, so coarse nodes follow the heavy edge
 then never straddle a cut, and a piece that is almost loose moves as a whole in one step.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from jaxtyping import Float, Int
 from numpy import ndarray
@@ -22,20 +20,8 @@ SMALL = 200
 kernel = cached_jit()
 
 
-class Graph(NamedTuple):
-    """Compressed rows, with each edge listed from both of its ends."""
-
-    start: Int[ndarray, " nodes+1"]
-    neighbour: Int[ndarray, " links"]
-    weight: Float[ndarray, " links"]
-    damping: Float[ndarray, " nodes"]
-
-
-class Level(NamedTuple):
-    graph: Graph
-    diagonal: Float[ndarray, " nodes"]
-    parent: Int[ndarray, " nodes"]  # in the next level, whose size stands for none
-    parents: int
+Graph = tuple[Int[ndarray, " nodes+1"], Int[ndarray, " links"], Float[ndarray, " links"], Float[ndarray, " nodes"]]
+"""Where each node's links start; their far ends and weights, each edge listed from both ends; and the diagonal."""
 
 
 class Poisson:
@@ -47,32 +33,28 @@ class Poisson:
         self.neighbour = np.concatenate([second, first]).astype(np.uint32)[order]
         self.edge = np.tile(np.arange(len(first)), 2)[order]
 
-    def solve(
-        self, differences: Float[ndarray, " edges"], weights: Float[ndarray, " edges"], steps: int
-    ) -> Float[ndarray, " nodes"]:
+    def solve(self, differences: Float[ndarray, " edges"], weights: Float[ndarray, " edges"], steps: int) -> ndarray:
         """Approaches the x that minimises the sum of weights * (x[second] - x[first] - differences) ** 2."""
-        graph = Graph(self.start, self.neighbour, weights[self.edge], np.full(self.nodes, DAMPING))
-        levels = []
-        while len(graph.damping):
-            parent, parents = _aggregate(*graph)
-            levels.append(Level(graph, _diagonal(*graph), parent, parents))
-            graph = Graph(*_contract(*graph, parent, parents))
+        links, damping, levels = (self.start, self.neighbour, weights[self.edge]), np.full(self.nodes, DAMPING), []
+        while len(damping):
+            diagonal, parent, parents = _aggregate(*links, damping)
+            levels.append(((*links, diagonal), parent, parents))
+            links, damping = _contract(*links, damping, parent, parents)
         flow = weights * differences
         load = np.bincount(self.second, flow, self.nodes) - np.bincount(self.first, flow, self.nodes)
         return _descend(levels, load.astype(np.float64), steps)
 
 
-def _descend(levels: list[Level], residual: ndarray, steps: int) -> ndarray:
+def _descend(levels: list[tuple[Graph, ndarray, int]], residual: ndarray, steps: int) -> ndarray:
     """Flexible conjugate gradients, preconditioned by the same on the next level. Overwrites the residual."""
-    (start, neighbour, weight, _), diagonal, parent, parents = levels[0]
-    matrix = start, neighbour, weight, diagonal
+    graph, parent, parents = levels[0]
     solution, direction, image = np.zeros((3, len(residual)))
     for _ in range(steps):
-        guess, coarse = _sweep_down(*matrix, residual, parent, parents)
+        guess, coarse = _sweep_down(graph, residual, parent, parents)
         if parents:
             coarse[:-1] = _descend(levels[1:], coarse[:-1], 2 if SMALL < parents < len(residual) / 2.5 else 1)
-        _sweep_up(*matrix, residual, parent, coarse, guess)
-        _step(*matrix, guess, solution, residual, direction, image)
+        _sweep_up(graph, residual, parent, coarse, guess)
+        _step(graph, guess, solution, residual, direction, image)
     return solution
 
 
@@ -92,22 +74,17 @@ def _group(label: ndarray, count: int) -> tuple[ndarray, ndarray]:
 
 
 @kernel
-def _diagonal(start: ndarray, neighbour: ndarray, weight: ndarray, damping: ndarray) -> ndarray:
-    diagonal = damping.copy()
-    for i in range(len(damping)):
-        for k in range(start[i], start[i + 1]):
-            diagonal[i] += weight[k]
-    return diagonal
+def _aggregate(start: ndarray, neighbour: ndarray, weight: ndarray, damping: ndarray) -> tuple[ndarray, ndarray, int]:
+    """The diagonal, each node's parent, and the count of parents, which a lone node gets in place of one.
 
-
-@kernel
-def _aggregate(start: ndarray, neighbour: ndarray, weight: ndarray, damping: ndarray) -> tuple[ndarray, int]:
-    """Each free node takes its free strong neighbours, or else joins its strongest. Lone nodes get no parent."""
-    nodes = len(damping)
+    Each free node takes its free strong neighbours, or else joins its strongest.
+    """
+    nodes, diagonal = len(damping), damping.copy()
     limit, parent, count = np.zeros(nodes), np.full(nodes, nodes, np.uint32), 0
     for i in range(nodes):
         for k in range(start[i], start[i + 1]):
             limit[i] = max(limit[i], STRONG * weight[k])
+            diagonal[i] += weight[k]
     for i in range(nodes):
         if parent[i] < nodes or start[i] == start[i + 1]:
             continue
@@ -124,14 +101,14 @@ def _aggregate(start: ndarray, neighbour: ndarray, weight: ndarray, damping: nda
                 parent[j] = count
             parent[i] = parent[j]
         count += parent[i] == count
-    return np.minimum(parent, np.uint32(count)), count
+    return diagonal, np.minimum(parent, np.uint32(count)), count
 
 
 @kernel
 def _contract(
     start: ndarray, neighbour: ndarray, weight: ndarray, damping: ndarray, parent: ndarray, parents: int
-) -> tuple[ndarray, ndarray, ndarray, ndarray]:
-    """The graph of the parents, whose edges sum those of their children."""
+) -> tuple[tuple[ndarray, ndarray, ndarray], ndarray]:
+    """The links and damping of the parents, which sum those of their children."""
     eldest, children = _group(parent, parents)
     new_start, new_damping = np.zeros(parents + 1, np.uint32), np.zeros(parents)
     new_neighbour, new_weight = np.empty_like(neighbour), np.empty_like(weight)
@@ -150,14 +127,13 @@ def _contract(
                 else:
                     new_weight[slot[q]] += weight[k]
         new_start[p + 1] = links
-    return new_start, new_neighbour[:links], new_weight[:links], new_damping
+    return (new_start, new_neighbour[:links], new_weight[:links]), new_damping
 
 
 @kernel
-def _sweep_down(
-    start: ndarray, neighbour: ndarray, weight: ndarray, diagonal: ndarray, load: ndarray, parent: ndarray, parents: int
-) -> tuple[ndarray, ndarray]:
+def _sweep_down(graph: Graph, load: ndarray, parent: ndarray, parents: int) -> tuple[ndarray, ndarray]:
     """Gauss-Seidel from zero, and the residual that it leaves, summed by parent."""
+    start, neighbour, weight, diagonal = graph
     guess, residual, coarse = np.empty(len(load)), load.copy(), np.zeros(parents + 1)
     for i in range(len(load)):
         guess[i] = value = residual[i] * (1 / diagonal[i])
@@ -171,17 +147,9 @@ def _sweep_down(
 
 
 @kernel
-def _sweep_up(
-    start: ndarray,
-    neighbour: ndarray,
-    weight: ndarray,
-    diagonal: ndarray,
-    load: ndarray,
-    parent: ndarray,
-    coarse: ndarray,
-    guess: ndarray,
-) -> None:
+def _sweep_up(graph: Graph, load: ndarray, parent: ndarray, coarse: ndarray, guess: ndarray) -> None:
     """Add the parents' correction, then Gauss-Seidel backward."""
+    start, neighbour, weight, diagonal = graph
     for i in range(len(load)):
         guess[i] += coarse[parent[i]]
     for i in range(len(load) - 1, -1, -1):
@@ -192,18 +160,9 @@ def _sweep_up(
 
 
 @kernel
-def _step(
-    start: ndarray,
-    neighbour: ndarray,
-    weight: ndarray,
-    diagonal: ndarray,
-    guess: ndarray,
-    solution: ndarray,
-    residual: ndarray,
-    direction: ndarray,
-    image: ndarray,
-) -> None:
+def _step(graph: Graph, guess: ndarray, total: ndarray, residual: ndarray, direction: ndarray, image: ndarray) -> None:
     """Make the guess conjugate to the last direction, and go to the minimum along it. Image is matrix @ direction."""
+    start, neighbour, weight, diagonal = graph
     overlap = curvature = 0.0
     for i in range(len(guess)):
         overlap += guess[i] * image[i]
@@ -211,14 +170,14 @@ def _step(
     keep = -overlap / curvature if curvature > 0 else 0.0
     slope = curvature = 0.0
     for i in range(len(guess)):
-        total = diagonal[i] * guess[i]
+        product = diagonal[i] * guess[i]
         for k in range(start[i], start[i + 1]):
-            total -= weight[k] * guess[neighbour[k]]
+            product -= weight[k] * guess[neighbour[k]]
         direction[i] = guess[i] + keep * direction[i]
-        image[i] = total + keep * image[i]
+        image[i] = product + keep * image[i]
         slope += direction[i] * residual[i]
         curvature += direction[i] * image[i]
     length = slope / curvature if curvature > 0 else 0.0
     for i in range(len(guess)):
-        solution[i] += length * direction[i]
+        total[i] += length * direction[i]
         residual[i] -= length * image[i]

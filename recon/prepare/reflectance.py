@@ -10,7 +10,8 @@ from numpy import float32, ndarray
 
 from recon.kernels.compiling import cached_jit
 
-TILE = 128
+# Not a power of two, whose rows would all compete for the same lines of cache.
+TILE = 504
 ZERO, HALF, ONE, TWO = float32(0), float32(0.5), float32(1), float32(2)
 
 # A material's rows. All are logarithms but GRAZING, the diffuse term's relative gain under grazing light.
@@ -148,21 +149,22 @@ def _add_priors(system: ndarray, state: ndarray, material: ndarray, mean: ndarra
 @kernel
 def _eliminate(system: ndarray) -> None:
     """Gauss-Jordan in place: the matrix becomes its inverse, the last column the solution, the last row the pivots."""
-    factor = np.empty(TILE, float32)
+    # Loops that read one row of an array and write another are not vectorised, so these are copies.
+    factor, row = np.empty(TILE, float32), np.empty((UNKNOWNS + 1, TILE), float32)
     for k in range(UNKNOWNS):
         for p in range(TILE):
             system[UNKNOWNS, k, p] = max(system[k, k, p], float32(1e-3))
             factor[p], system[k, k, p] = ONE / system[UNKNOWNS, k, p], ONE
         for j in range(UNKNOWNS + 1):
             for p in range(TILE):
-                system[k, j, p] *= factor[p]
+                system[k, j, p] = row[j, p] = system[k, j, p] * factor[p]
         for i in range(UNKNOWNS):
             if i != k:
                 for p in range(TILE):
                     factor[p], system[i, k, p] = system[i, k, p], ZERO
                 for j in range(UNKNOWNS + 1):
                     for p in range(TILE):
-                        system[i, j, p] -= factor[p] * system[k, j, p]
+                        system[i, j, p] -= factor[p] * row[j, p]
 
 
 @kernel

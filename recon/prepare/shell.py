@@ -5,7 +5,6 @@ follows the surface's own slant, over windows far wider than its bumps.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from jaxtyping import Float
 from numpy import ndarray
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
-from torch import Tensor
 
 from recon.data.bounds import lattice_points
 from recon.data.hull import HULL_CELLS, Hull, box_at
@@ -21,8 +19,8 @@ from recon.data.pixels import Pixels
 from recon.data.silhouettes import cone_distances
 from recon.errors import ReconError
 from recon.prepare.carving import signed_distance
-from recon.prepare.integration import integrate
-from recon.prepare.normal_stereo import NormalMap, normal_map
+from recon.prepare.integration import integrate, neighbours
+from recon.prepare.maps import Map, normal_maps
 
 # Maps are thinned to about this many pixels, and searched at this many scales.
 PIXELS, SCALES = 16_000, 192
@@ -36,30 +34,41 @@ LEAK = 0.002
 AGREEMENT, LEAST_AGREED = 0.03, 0.15
 
 
-class _Relief(NamedTuple):
-    """One view's pixels, in row order."""
+class _Relief:
+    """One view's integrated normals. Its arrays hold the known pixels, in row order."""
 
-    map: NormalMap
-    rays: Float[Tensor, "n 3"]
-    depth: Float[Tensor, "n"]
-    """Camera z, up to scale."""
-    laplacian: sparse.csc_array
+    def __init__(self, normals: Map) -> None:
+        self.map, self.camera, self.mask = normals, normals.camera, normals.known
+        self.normals, self.distance = normals.values[self.mask], self.camera.depth(np.zeros(3))
+        depth, region = integrate(self.normals @ self.camera.rotation.T, self.mask, self.camera.intrinsics)
+        self.depth = depth * self.distance
+        self.offsets = normals.rays[self.mask] * self.depth[:, None]
+        a, b, _ = neighbours(self.mask)
+        joined = (region[a] == region[b]) & (np.abs(depth[a] - depth[b]) * self.camera.focal < 3)
+        links = sparse.coo_array((np.where(joined, 1, LEAK), (a, b)), (len(depth), len(depth)))
+        self.laplacian = sparse.csgraph.laplacian(links + links.T)
 
-    def points(self, scale: Tensor) -> Float[Tensor, "n 3"]:
-        return torch.from_numpy(self.map.camera.centre).float() + self.rays * (self.depth * scale)[:, None]
+    def points(self, scale: Float[ndarray, "#n"]) -> Float[ndarray, "n 3"]:
+        return self.camera.centre + self.offsets * scale[:, None]
 
-    def spread(self, values: ndarray, weight: ndarray, reach: float) -> Tensor:
+    def spread(self, values: ndarray, weight: ndarray, reach: float) -> ndarray:
         """A weighted mean over about `reach` pixels that stops at steps in depth. `values` include the weight."""
         system = sparse.diags_array(weight + 1e-9) + reach**2 * self.laplacian
-        return torch.from_numpy(splu(system.tocsc(), "MMD_AT_PLUS_A").solve(values)).float()
+        return splu(system.tocsc(), "MMD_AT_PLUS_A").solve(values)
 
-    def behind(self, scale: Tensor, points: Float[Tensor, "m 3"]) -> Float[Tensor, "m"]:
+    def search(self, other: Map, reach: float) -> Float[ndarray, "n"]:
+        """Each pixel's scale. Those tried move the surface right through the unit frame."""
+        scales = np.exp(np.linspace(-1, 1, SCALES) / self.distance)
+        cosines = np.stack([np.vecdot(other.at(self.points(scale))[0], self.normals) for scale in scales[:, None]], 1)
+        matches = 1 / (1 + 2 * (1 - np.nan_to_num(cosines)).clip(min=0) / TOLERANCE**2)
+        return scales[self.spread(matches, np.ones(len(matches)), reach).argmax(1)]
+
+    def behind(self, scale: Float[ndarray, "n"], points: Float[ndarray, "m 3"]) -> Float[ndarray, "m"]:
         """How far points lie behind the surface. Beyond the mask, its nearest pixel counts."""
-        image = np.zeros((mask := self.map.normals.any(0).numpy()).shape, np.float32)
-        image[mask] = self.depth * scale
-        nearest = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
-        surface, depth = self.map.at(torch.from_numpy(image[tuple(nearest)])[None], points)
-        return depth - surface[0]
+        image = np.zeros(self.mask.shape)
+        image[self.mask] = self.depth * scale
+        nearest = ndimage.distance_transform_edt(~self.mask, return_distances=False, return_indices=True)
+        return -Map(self.camera, image[tuple(nearest)]).beyond(points)
 
 
 def shell(hull: Hull, pixels: Pixels) -> Hull:
@@ -71,53 +80,29 @@ def shell(hull: Hull, pixels: Pixels) -> Hull:
     reach = WINDOW * np.sqrt(area) / stride
     # Our own photometric stereo allows for highlights, which lie elsewhere in each view and would tear the match.
     cue = "olat" if "olat" in pixels.cues else "normal"
-    reliefs = [_relief(normal_map(hull, pixels, cue, stride, view)) for view in range(len(pixels.views))]
+    reliefs = list(map(_Relief, normal_maps(hull, pixels, cue, range(len(pixels.views)), stride)))
     partners = pixels.neighbours[:, 0].tolist()
-    found = [_search(each, reliefs[other].map, reach) for each, other in zip(reliefs, partners, strict=True)]
+    found = [each.search(reliefs[other].map, reach) for each, other in zip(reliefs, partners, strict=True)]
 
     scales = []
     for relief, scale, other in zip(reliefs, found, partners, strict=True):
-        agreed = (reliefs[other].behind(found[other], relief.points(scale)).abs() < AGREEMENT * width).double().numpy()
+        agreed = np.abs(reliefs[other].behind(found[other], relief.points(scale))) < AGREEMENT * width
         if agreed.mean() < LEAST_AGREED:
             raise ReconError(
                 f"view {pixels.views[other].index} matches only {agreed.mean():.0%} of its neighbour, too little for "
                 "stereo. Name two views that are close together, as in data.views=[0,1], or set start=hull"
             )
         # What only this view sees takes its scale from the surface around it.
-        scales.append(relief.spread(scale.numpy() * agreed, agreed, reach / 2))
+        scales.append(relief.spread(scale * agreed, agreed, reach / 2))
 
-    seen = torch.cat([relief.points(scale) for relief, scale in zip(reliefs, scales, strict=True)]).double().numpy()
+    seen = np.concatenate(list(map(_Relief.points, reliefs, scales)))
     low, high = hull.bounds.to_world(np.array([seen.min(0) - THICKNESS * width, seen.max(0) + THICKNESS * width]))
     box = box_at(pixels.views, (low + high) / 2, (high - low) / 2 * 1.05)
     nodes = lattice_points(box.shape(2 / HULL_CELLS), 2 / HULL_CELLS)
-    points = torch.from_numpy(hull.bounds.to_unit(box.to_world(nodes.reshape(-1, 3).numpy()))).float()
-    behind = torch.stack([relief.behind(scale, points) for relief, scale in zip(reliefs, scales, strict=True)]).amin(0)
-    solid = signed_distance(((behind > 0) & (behind < THICKNESS * width)).view(nodes.shape[:3])) * (2 / HULL_CELLS)
-    outside = torch.stack(list(cone_distances(pixels.cameras, hull.edges, points))).amax(0).view_as(solid)
-    smooth = torch.from_numpy(ndimage.gaussian_filter(solid.numpy(), 0.7))
-    lattice = torch.maximum(smooth, outside * (hull.bounds.scale / box.scale))
+    points = hull.bounds.to_unit(box.to_world(nodes.reshape(-1, 3).numpy())).astype(np.float32)
+    behind = np.min([relief.behind(scale, points) for relief, scale in zip(reliefs, scales, strict=True)], 0)
+    solid = signed_distance(((behind > 0) & (behind < THICKNESS * width)).reshape(nodes.shape[:3])) * (2 / HULL_CELLS)
+    outside = torch.stack(list(cone_distances(pixels.cameras, hull.edges, torch.from_numpy(points)))).amax(0)
+    smooth = torch.from_numpy(ndimage.gaussian_filter(solid, 0.7))
+    lattice = torch.maximum(smooth, outside.view_as(smooth) * (hull.bounds.scale / box.scale))
     return replace(hull, bounds=box, lattice=lattice, lattice_bounds=box)
-
-
-def _relief(normals: NormalMap) -> _Relief:
-    camera, mask = normals.camera, normals.normals.any(0).numpy()
-    depth, region = integrate(normals.normals.numpy()[:, mask].T @ camera.rotation.T, mask, camera.intrinsics)
-    rows, columns = np.nonzero(mask)
-    rays = np.c_[columns, rows, np.ones(len(rows))] @ camera.unprojection.T
-    number = np.cumsum(mask).reshape(mask.shape) - 1
-    across, down = mask[:, :-1] & mask[:, 1:], mask[:-1] & mask[1:]
-    a, b = np.r_[number[:, :-1][across], number[:-1][down]], np.r_[number[:, 1:][across], number[1:][down]]
-    joined = (region[a] == region[b]) & (np.abs(depth[a] - depth[b]) * camera.focal < 3)
-    links = sparse.coo_array((np.where(joined, 1, LEAK), (a, b)), (len(depth),) * 2)
-    depth = depth * camera.depth(np.zeros(3))
-    laplacian = sparse.csgraph.laplacian(links + links.T).tocsc()
-    return _Relief(normals, torch.from_numpy(rays).float(), torch.from_numpy(depth).float(), laplacian)
-
-
-def _search(relief: _Relief, other: NormalMap, reach: float) -> Float[Tensor, "n"]:
-    """Each pixel's scale. Those tried move the surface right through the unit frame."""
-    scales = (torch.linspace(-1, 1, SCALES) / relief.map.camera.depth(np.zeros(3))).exp()
-    own = relief.map.normals[:, relief.map.normals.any(0)]
-    cosines = torch.stack([(other.at(other.normals, relief.points(scale))[0] * own).sum(0) for scale in scales], 1)
-    matches = 1 / (1 + 2 * (1 - cosines).relu() / TOLERANCE**2)
-    return scales[relief.spread(matches.double().numpy(), np.ones(len(matches)), reach).argmax(1)]

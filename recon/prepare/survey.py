@@ -78,12 +78,15 @@ def _outlined(views: Sequence[View], ball: Ball, box: Sequence[float] | None) ->
         points, weights, _ = (each.numpy() for each in _inside(volume, photo.flatten(0, 1), torch.tensor(0.5)))
         weights = weights * ((points > low) & (points < high)).all(2) * (points @ up > floor)
         opacity = weights.sum(1).reshape(photo.shape[:2])
-        if not (mask := main_parts(cv2.resize(opacity, view.mask.shape[::-1]) > 0.5, least=SPECK) & view.mask).any():
+        main = main_parts(opacity > 0.5, least=SPECK)
+        if not (
+            mask := (cv2.resize(opacity * (main | (opacity <= 0.5)), view.mask.shape[::-1]) > 0.5) & view.mask
+        ).any():
             raise ReconError(
                 f"nothing stands out from the background in view {view.index}. Check the cameras, leave that view out "
                 "with data.views, say where the object is with data.bounds, or add masks"
             )
-        hit = np.flatnonzero(main_parts(opacity > 0.5, least=SPECK))
+        hit = np.flatnonzero(main)
         outlined.append(replace(view, mask=mask))
         seen.append(points[hit, weights[hit].argmax(1)])
     surface = np.concatenate(seen)

@@ -5,8 +5,6 @@ import math
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import reduce
 from os import PathLike
 from pathlib import Path
@@ -14,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from recon.checks.inspection import Inspection, enforce
 from recon.config import Data, Tree, override_layers, resolve, section
@@ -28,8 +25,8 @@ from recon.data.readers.native import Native
 from recon.errors import ReconError
 from recon.files import atomic_folder
 from recon.models import transport
-from recon.prepare import single_view
-from recon.prepare.photometric_stereo import Estimate, solve
+from recon.prepare.integration import integrate
+from recon.prepare.photometric_stereo import Estimate, observations, solve
 from recon.presets import merge
 from recon.system import System
 from recon.training.assembly import assemble, choose_device, start
@@ -40,6 +37,8 @@ log = logging.getLogger(__name__)
 
 COARSE = {"trainer": {"max_steps": 400}, "rays": {"count": 2048}}
 BOUNCES, RAYS_AT_ONCE = 16, 1 << 13
+# Of normals and their integral in turn, for one view under near lights.
+ROUNDS = 4
 LEAST_CONFIDENCE = 0.04
 WRITTEN = ("normal", "albedo", "confidence")
 
@@ -104,9 +103,18 @@ def normals(
 def _one(capture: Capture, distance: float | None, layers: Sequence[Tree]) -> Estimate:
     inspection = Inspection(capture.views, resolve(reduce(merge, layers, Tree())).general.skip_checks)
     enforce(inspection.geometry())
-    radiance = inspection.views[0].cues["olat"]()
+    view, radiance = capture.views[0], inspection.views[0].cues["olat"]()
     enforce(inspection.cues(["olat"]))
-    return single_view.estimate(replace(capture.views[0], cues={"olat": lambda: radiance}), distance)
+    assert view.lights
+    lights, camera, (rows, columns) = view.lights(), view.camera, np.nonzero(view.mask)
+    if lights.near.any() and distance is None:
+        raise ReconError("one view under near lights needs the rough distance to the object. Give it with --distance")
+    plane = np.c_[columns, rows, np.ones(len(rows))] @ camera.unprojection.T * (distance or 1)
+    found = solve(*observations(radiance, lights, camera.centre, plane))
+    for _ in range(ROUNDS - 1 if lights.near.any() else 0):
+        depth = integrate(found.normal @ camera.rotation.T, view.mask, camera.intrinsics).depth
+        found = solve(*observations(radiance, lights, camera.centre, plane * depth[:, None]))
+    return found
 
 
 def _many(data: Path, layers: Sequence[Tree]) -> list[Estimate]:
@@ -118,13 +126,10 @@ def _many(data: Path, layers: Sequence[Tree]) -> list[Estimate]:
     with tempfile.TemporaryDirectory() as scratch:
         fit(system, Path(scratch), dict, None)
     system.to(device).settle()
-
-    found: list[Estimate] = []
-    with ThreadPoolExecutor(workers := torch.get_num_threads()) as pool:
-        for first in range(0, len(capture.views), workers):
-            views = range(first, min(first + workers, len(capture.views)))
-            found += pool.map(lambda arguments: solve(*arguments), [_observations(system, view) for view in views])
-            log.info("Photometric stereo: %d/%d views", len(found), len(capture.views))
+    found = []
+    for view in range(len(capture.views)):
+        found.append(solve(*_observations(system, view)))
+        log.info("Photometric stereo: %d/%d views", len(found), len(capture.views))
     return found
 
 
@@ -143,11 +148,7 @@ def _observations(system: System, view: int) -> list[np.ndarray]:
         pairs = torch.arange(arriving.distance.numel(), device=chunk.device)
         lit = batch.valid["olat"] & ~transport.shadowed(surface, points, normal, arriving, pairs)
         reflected = (batch.cues["olat"] - albedo[:, None] * bounced) / (arriving.strength[..., None] * intensity)
-        part: list[Tensor] = [
-            reflected.where(lit[..., None], torch.nan),
-            arriving.direction.permute(1, 2, 0),
-            -batch.directions,
-        ]
+        part = reflected.where(lit[..., None], torch.nan), arriving.direction.permute(1, 2, 0), -batch.directions
         parts.append([each.cpu().numpy() for each in part])
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 

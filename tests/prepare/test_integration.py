@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from recon.prepare import integration
 from recon.prepare.integration import integrate
 from recon.prepare.poisson import Poisson
 
@@ -58,6 +59,14 @@ def test_a_sphere_off_the_axis_is_exact():
     depth, region = integrate(normals[mask].astype(np.float32), mask, INTRINSICS)
     assert np.percentile(errors(depth, truth[mask]), 99) < 0.01
     assert (region == 0).mean() > 0.95
+
+
+def test_a_large_map_is_thinned_and_filled_in_exactly(monkeypatch):
+    monkeypatch.setattr(integration, "PIXELS", 250)
+    normals, truth, mask = sphere((0.06, -0.04, 1), 0.13)
+    depth, region = integrate(normals[mask], mask, INTRINSICS)
+    assert np.percentile(errors(depth, truth[mask]), 99) < 0.01
+    assert (region == 0).mean() > 0.85  # all but the rim, whose pixels are three times as wide
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])

@@ -13,7 +13,7 @@ from recon import ReconError
 from recon.config import override_layers
 from recon.data.hull import visual_hull
 from recon.data.readers import read_capture
-from recon.prepare import plane_sweep, survey
+from recon.prepare import carving, survey
 from recon.training import assembly
 from recon.training.plan import plan
 from tests import room, scenes
@@ -30,7 +30,7 @@ def bare(lit, tmp_path):
 def test_an_object_is_told_from_a_patterned_room(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "STAGES", ((16, 12), (32, 24)))
     monkeypatch.setattr(survey, "RAYS", 512)
-    monkeypatch.setattr(plane_sweep, "FINE_STEP", 2 / 50)
+    monkeypatch.setattr(carving, "FINE_CELL", 2 / 50)
     data = room.write(scenes.write(tmp_path / "data", scenes.snowman, scale=SCALE, shift=SHIFT), scenes.snowman)
     for i, (intrinsics, rotation, centre) in enumerate(scenes.cameras()):
         rays = room.unit(np.dstack([*np.indices((64, 64))[::-1], np.ones((64, 64))]) @ np.linalg.inv(intrinsics).T)
@@ -80,7 +80,7 @@ def test_presets_swap_their_mask_term_or_refuse(lit, bare):
 
 def test_the_step_can_be_replayed(lit, bare, monkeypatch):
     hull = visual_hull(read_capture(lit).views)
-    monkeypatch.setattr(plane_sweep, "FINE_STEP", 2 / 30)
+    monkeypatch.setattr(carving, "FINE_CELL", 2 / 30)
     monkeypatch.setattr(assembly, "surveyed_hull", lambda *_: hull)
     test_graph.test_replaying_a_recorded_step_equals_running_it(bare, "mvs", [])
 

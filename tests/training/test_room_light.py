@@ -9,7 +9,7 @@ import torch
 import trimesh
 
 import recon
-from recon.prepare import plane_sweep
+from recon.prepare import stereo
 from recon.prepare.carving import carve
 from recon.training.assembly import assemble
 from recon.training.plan import plan
@@ -66,7 +66,10 @@ def test_plane_sweep_finds_depths_and_carves_a_hollow(tmp_path):
     rig = {"count": 10, "side": 96, "elevations": (1.1, 1.3)}
     room.write(scenes.write(tmp_path, scenes.bowl, **rig), scenes.bowl, **rig)
     system, hull = assemble(*plan(tmp_path, "mvs", []), None, torch.device("cpu"))
-    found, (intrinsics, rotation, centre) = plane_sweep.depth_maps(hull, system.pixels)[0], next(scenes.cameras(**rig))
+    found, (intrinsics, rotation, centre) = (
+        stereo.by_photographs(hull, system.pixels, 0.02)[0],
+        next(scenes.cameras(**rig)),
+    )
     mask, points, _ = scenes.trace(scenes.bowl, intrinsics, rotation, centre, 96)
     gaps = np.abs(found.beyond(hull.bounds.to_unit(points[mask])))
     assert np.isfinite(gaps).mean() > 0.3 and np.nanmedian(gaps) < 0.03
