@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import recon
 from recon.cli import main
-from recon.rig.align.search import _farthest
+from recon.rig.align.solve import _farthest
 from tests import scenes
 
 SIDE, VIEWS, SCALE, SHIFT = 64, 8, 50.0, np.array([300.0, -40, 20])

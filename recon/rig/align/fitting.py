@@ -1,12 +1,30 @@
-"""Robust Gauss-Newton on many poses at once. A pose takes the mesh to the unit frame, and may scale or mirror it."""
+"""Fitting many poses of a mesh at once to outlines, the visual hull and a reconstruction, by robust Gauss-Newton.
+
+A pose takes the mesh to the unit frame, and may scale or mirror it.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from jaxtyping import Float
+import torch
+from jaxtyping import Bool, Float
 from numpy import ndarray
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
+
+from recon.data.camera import Camera
+from recon.data.hull import HULL_CELLS, Hull
+from recon.data.silhouettes import main_parts
+from recon.evaluate.surface import Surface
+
+# A silhouette is sought this far from an outline, in the unit frame.
+REACH, HALVINGS = 0.08, 4
+RECONSTRUCTION_WEIGHT = 0.2
+# Masks often stop just short of the frame that cuts the object off.
+FRAME_MARGIN = 0.01
+COMPASS = Rotation.from_euler("z", np.c_[0:360:15], degrees=True).as_matrix()[:, :2, 0]
 
 Pose = Float[ndarray, "4 4"]
 Poses = Float[ndarray, "poses 4 4"]
@@ -93,3 +111,80 @@ def distinct(poses: Poses, costs: Float[ndarray, "poses"], degrees: float, most:
         near = abs(turns[left] @ turns[best]) > np.cos(np.radians(degrees) / 2)
         left = left[(mirrored[left] != mirrored[best]) | ~(near | full)]
     return kept
+
+
+class Rays(NamedTuple):
+    """Each lies in a plane that touches the object, with the plane's normal pointing away from it."""
+
+    origins: Float[ndarray, "n 3"]
+    directions: Float[ndarray, "n 3"]
+    normals: Float[ndarray, "n 3"]
+
+    @classmethod
+    def through(cls, camera: Camera, pixels: Float[ndarray, "n 2"], outward: Float[ndarray, "n 2"]) -> "Rays":
+        normals = np.c_[outward, -np.vecdot(outward, pixels)] @ camera.projection[:, :3]
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        return cls(np.broadcast_to(camera.centre, normals.shape), camera.directions(*pixels.T), normals)
+
+    @classmethod
+    def join(cls, parts: "Sequence[Rays]", most: int) -> "Rays":
+        """A fixed random choice, in order for the cache."""
+        joined = np.concatenate(parts, 1)
+        return cls(*joined[:, np.sort(np.random.default_rng(0).permutation(joined.shape[1])[:most])])
+
+
+def trace(camera: Camera, mask: Bool[ndarray, "h w"], unknown: Bool[ndarray, "h w"]) -> tuple[Rays, Rays]:
+    """The rays between neighbouring pixels of object and known background, and those of the convex outline."""
+    solid = np.pad(main_parts(mask, least=0.02), 1).view(np.uint8)
+    firsts = [np.argwhere(np.diff(solid, axis=axis)) for axis in (0, 1)]
+    rows, columns = np.stack([np.r_[*firsts], np.r_[firsts[0] + [1, 0], firsts[1] + [0, 1]]]).transpose(2, 0, 1)
+    slopes = (cv2.Sobel(solid, cv2.CV_16S, 1 - y, y, ksize=7, borderType=cv2.BORDER_CONSTANT) for y in (0, 1))
+    outward = -np.stack([slope[rows, columns].sum(0) for slope in slopes], 1)
+    pixels, margin = np.c_[columns.mean(0), rows.mean(0)] - 1, FRAME_MARGIN * max(mask.shape)
+    trusted = ((pixels > margin) & (pixels < np.array(mask.shape[::-1]) - 1 - margin)).all(1) & outward.any(1)
+    trusted &= ~np.pad(unknown, 1)[rows, columns].any(0)
+    extremes = (COMPASS @ pixels.T).argmax(1)
+    convex = Rays.through(camera, pixels[extremes][trusted[extremes]], COMPASS[trusted[extremes]])
+    return Rays.through(camera, pixels[trusted], outward[trusted]), convex
+
+
+def silhouettes(mesh: Surface, rays: Rays, pixel: float, poses: Poses) -> Contacts:
+    """Swings each ray across its outline until it grazes the mesh. That needs neither welds nor a closed surface."""
+    inverse, shape = np.linalg.inv(poses), (len(poses), len(rays.origins))
+    distances = np.linalg.norm(rays.origins, axis=1, keepdims=True)
+    origins, turn = move(inverse, rays.origins).reshape(-1, 3), inverse[:, :3, :3].mT
+    ahead, across = ((way @ turn).reshape(-1, 3) for way in (distances * rays.directions, rays.normals))
+    # The outermost offset known to hit, and the innermost known to miss.
+    hit, miss, points = np.full(len(origins), -np.inf), np.full(len(origins), np.inf), np.zeros_like(origins)
+
+    def probe(which: ndarray, offsets: ndarray) -> None:
+        ways = ahead[which] + offsets[:, None] * across[which]
+        found = mesh.cast(origins[which], ways / np.linalg.norm(ways, axis=1, keepdims=True))[0]
+        hits = np.isfinite(found[:, 0])
+        hit[which[hits]], points[which[hits]], miss[which[~hits]] = offsets[hits], found[hits], offsets[~hits]
+
+    probe(np.arange(len(origins)), np.zeros(len(origins)))
+    for offset in pixel * 2.0 ** np.arange(-1, max(np.log2(REACH / pixel), 2) + 0.5):
+        if len(pending := np.flatnonzero(np.isinf(miss - hit))):
+            probe(pending, np.where(np.isinf(miss[pending]), offset, -offset))
+    found = np.isfinite(miss - hit)
+    for _ in range(HALVINGS * found.any()):
+        probe(np.flatnonzero(found), (hit[found] + miss[found]) / 2)
+    gaps = np.where(found, (hit + miss) / 2, offset).reshape(shape)
+    return Contacts(move(poses, points.reshape(*shape, 3)), rays.normals * found.reshape(*shape, 1), gaps)
+
+
+def outside_hull(hull: Hull, points: Float[ndarray, "n 3"], poses: Poses) -> Contacts:
+    """The hull is larger than the object, so only what sticks out of it is pulled back."""
+    moved = move(poses, points)
+    with torch.enable_grad():
+        probes = torch.from_numpy(moved).float().view(-1, 3).requires_grad_()
+        gaps = (hull.distance(probes) - 0.5 / HULL_CELLS).relu()
+        slopes = torch.autograd.grad(gaps.sum(), probes)[0]
+    return Contacts(moved, slopes.numpy().reshape(moved.shape), gaps.detach().numpy().reshape(len(poses), -1))
+
+
+def nearest(tree: KDTree, targets: Float[ndarray, "n 3"], normals: Float[ndarray, "n 3"], poses: Poses) -> Contacts:
+    """Point to plane, from points of a reconstruction to the mesh's samples."""
+    points = move(poses, tree.data[tree.query(move(np.linalg.inv(poses), targets), eps=1)[1]])
+    return Contacts(points, normals, np.vecdot(points - targets, normals), RECONSTRUCTION_WEIGHT)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -98,8 +97,8 @@ def align(
         "mean_iou": float(np.mean(list(ious.values()))),
         "least_iou": min(ious.values()),
         "iou": ious,
-        "ambiguous": found.ambiguity is not None,
-        "symmetry": found.ambiguity,
+        "ambiguous": found.symmetry is not None,
+        "symmetry": found.symmetry,
         "fault": fault,
     }
     if per_view:
@@ -110,8 +109,8 @@ def align(
         log.warning("Do not use this result: %s %s", mesh, fault)
     if poor := [int(index) for index, iou in ious.items() if iou < POOR_IOU]:
         log.warning("Views %s have an IoU under %s. Look at their masks in %s", poor, POOR_IOU, drawing)
-    if found.ambiguity:
-        log.warning(_describe(found.ambiguity, found.pixel * found.bounds.scale, guide is not None))
+    if found.symmetry:
+        log.warning(_describe(found.symmetry, found.pixel * found.bounds.scale, guide is not None))
     return result
 
 
@@ -119,7 +118,7 @@ def _factor(scale: float | str) -> float | None:
     if scale == "fit":
         return None
     with suppress(ValueError):
-        if 0 < float(scale) < math.inf:
+        if 0 < float(scale) < np.inf:
             return float(scale)
     raise ReconError(f"--scale must be a positive number or 'fit', not {scale!r}")
 
