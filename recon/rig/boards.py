@@ -43,8 +43,8 @@ def marker_family(images: Images) -> str | None:
 def find_board(images: Images, family: str | None) -> list[Sighting]:
     """On a board without markers, each image has its own origin."""
     if family is None:
-        return [_checkerboard(load()) for load in progress(images, "Looking for a checkerboard")]
-    seen = [_markers(*_small(load(), 2000), family) for load in progress(images, "Reading markers")]
+        return progress("Looking for a checkerboard", lambda load: _checkerboard(load()), images)
+    seen = progress("Reading markers", lambda load: _markers(*_small(load(), 2000), family), images)
     places, side, is_charuco = _layout(seen)
     size = np.max([*places.values()], axis=0) + 1
     log.info("The board seems to be %s of %d x %d, from %s", "ChArUco" if is_charuco else "a grid", *size, family)
@@ -54,12 +54,13 @@ def find_board(images: Images, family: str | None) -> list[Sighting]:
         points, probes = np.argwhere(np.ones(size - 1)) + 1.0, _bands(0.4, 0, 0.2 * (1 - side))
     else:
         points, probes = np.array([*places.values()]) + side / 2, _bands(side / 2, side / 2, min(side / 14, 1 - side))
-    sightings = []
-    for load, markers in zip(progress(images, "Measuring corners"), seen, strict=True):
-        known = [number for number in markers if number in places]
+
+    def measured(image: int) -> Sighting:
+        known = {number: quad for number, quad in seen[image].items() if number in places}
         cells = np.reshape([places[n] + (0.5 if is_charuco else side / 2) + CORNERS * side for n in known], (-1, 2))
-        sightings.append(_measure(load(), cells, np.reshape([markers[n] for n in known], (-1, 2)), points, probes))
-    return sightings
+        return _measure(images[image](), cells, np.reshape([*known.values()], (-1, 2)), points, probes)
+
+    return progress("Measuring corners", measured, range(len(images)))
 
 
 def _small(image: ndarray, side: int) -> tuple[ndarray, float]:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 FEWEST_POINTS, MOST_VIEWS, LOOSEST_FOCAL = 30, 500, 0.005
 
 
-def colmap_poses(views: Sequence[View], stations: Sequence[Station] | None) -> Solution:
+def colmap_poses(views: Sequence[View], stations: Sequence[Station]) -> Solution:
     """Without `stations`, the views of one size share a camera, which is calibrated on the way."""
     try:
         import pycolmap
@@ -29,40 +29,19 @@ def colmap_poses(views: Sequence[View], stations: Sequence[Station] | None) -> S
     if len(views) > MOST_VIEWS:
         raise ReconError(f"there are {len(views)} views, and the limit is {MOST_VIEWS}. Run COLMAP itself")
     pycolmap.logging.minloglevel = 3
-    is_free, threads, tiles = stations is None, cv2.getNumThreads(), []
-    with TemporaryDirectory() as place:
-        folder, database, groups = Path(place), Path(place) / "features.db", dict[Any, list[int]]()
-        for number, view in enumerate(progress(views, "Reading the images")):
-            tiles.append(Tile(light := grey(photograph(view))))
-            write_image(folder / f"{number}.bmp", to_bytes(light))
-            lens = light.shape, stations and stations[number].camera.intrinsics.round(1).tobytes()
-            groups.setdefault(lens, []).append(number)
-        log.info("Finding features")
-        for numbers in groups.values():
-            reading = pycolmap.ImageReaderOptions(camera_model="RADIAL")
-            if stations:
-                matrix, terms = stations[numbers[0]].camera.intrinsics, stations[numbers[0]].camera.distortion
-                # COLMAP's first pixel centre lies at a half.
-                values = np.r_[matrix.diagonal()[:2], matrix[:2, 2] + 0.5, terms, [0] * 8]
-                reading.camera_model, reading.camera_params = "FULL_OPENCV", ",".join(map(str, values[:12]))
-            names, finding = [f"{n}.bmp" for n in numbers], pycolmap.FeatureExtractionOptions(num_threads=threads)
-            pycolmap.extract_features(database, folder, names, pycolmap.CameraMode.SINGLE, reading, finding)
-        log.info("Matching %d pairs of views", len(views) * (len(views) - 1) // 2)
-        # What stays in place while a turntable turns says nothing about the object.
-        verifying = pycolmap.TwoViewGeometryOptions(filter_stationary_matches=True)
-        matching, verifying.ransac.random_seed = pycolmap.FeatureMatchingOptions(num_threads=threads), 0
-        pycolmap.match_exhaustive(database, matching, verification_options=verifying)
-        log.info("Placing the cameras")
-        mapping = pycolmap.IncrementalPipelineOptions(num_threads=threads, random_seed=0, min_model_size=3)
-        mapping.ba_refine_focal_length = mapping.ba_refine_extra_params = is_free
-        if stations:
-            # COLMAP drops a camera with a distortion term over 1 or a very long lens as a failed fit, even a given one.
-            mapping.max_extra_param = mapping.max_focal_length_ratio = np.inf
-        models = pycolmap.incremental_mapping(database, folder, folder, mapping)
+
+    def written(number: int) -> Tile:
+        write_image(Path(folder, f"{number}.bmp"), to_bytes(light := grey(photograph(views[number]))))
+        return Tile(light)
+
+    with TemporaryDirectory() as folder:
+        tiles = progress("Reading the images", written, range(len(views)))
+        lenses = [_parameters(each.camera) for each in stations] or [""] * len(views)
+        models = _reconstruct(pycolmap, folder, [*zip(lenses, (tile.size for tile in tiles), strict=True)])
     if not models:
         return Solution({}, {}, False)
-    model, found, figures = max(models.values(), key=lambda each: each.num_reg_images()), {}, dict[str, float]()
-    if is_free:
+    model, found, figures = max(models, key=lambda each: each.num_reg_images()), {}, dict[str, float]()
+    if not stations:
         model, figures["focal_uncertainty"] = _calibrated(pycolmap, model)
     for image in (model.image(number) for number in model.reg_image_ids()):
         number, own = int(Path(image.name).stem), model.camera(image.camera_id)
@@ -74,6 +53,35 @@ def colmap_poses(views: Sequence[View], stations: Sequence[Station] | None) -> S
         points = np.array([model.point3D(each.point3D_id).xyz for each in features]) @ pose[:3, :3].T + pose[:3, 3]
         found[number] = Posed(camera, pose, pixels - 0.5, own.img_from_cam(points) - pixels, tiles[number])
     return Solution(found, figures, False, np.array([point.xyz for point in model.points3D.values()]))
+
+
+def _parameters(camera: RigCamera) -> str:
+    """Those of FULL_OPENCV, whose first pixel centre lies at a half."""
+    (fx, _, cx), (_, fy, cy), _ = camera.intrinsics.round(2)
+    return ",".join(map(str, [fx, fy, cx + 0.5, cy + 0.5, *camera.distortion, 0, 0, 0][:12]))
+
+
+def _reconstruct(pycolmap: Any, folder: str, lenses: Sequence[tuple[str, tuple[int, int]]]) -> list[Any]:
+    """`lenses` are each image's parameters and size. Empty ones are found."""
+    database, threads, is_given = Path(folder, "features.db"), cv2.getNumThreads(), bool(lenses[0][0])
+    model, finding = "FULL_OPENCV" if is_given else "RADIAL", pycolmap.FeatureExtractionOptions(num_threads=threads)
+    log.info("Finding features")
+    for lens in dict.fromkeys(lenses):
+        reading = pycolmap.ImageReaderOptions(camera_model=model, camera_params=lens[0])
+        names = [f"{number}.bmp" for number, each in enumerate(lenses) if each == lens]
+        pycolmap.extract_features(database, folder, names, pycolmap.CameraMode.SINGLE, reading, finding)
+    log.info("Matching %d pairs of views", len(lenses) * (len(lenses) - 1) // 2)
+    # What stays in place while a turntable turns says nothing about the object.
+    verifying = pycolmap.TwoViewGeometryOptions(filter_stationary_matches=True, ransac={"random_seed": 0})
+    matching = pycolmap.FeatureMatchingOptions(num_threads=threads)
+    pycolmap.match_exhaustive(database, matching, verification_options=verifying)
+    log.info("Placing the cameras")
+    mapping = pycolmap.IncrementalPipelineOptions(num_threads=threads, random_seed=0, min_model_size=3)
+    if is_given:
+        mapping.ba_refine_focal_length = mapping.ba_refine_extra_params = False
+        # COLMAP takes a distortion term over 1, or a very long lens, for a failed fit, and drops that camera's views.
+        mapping.max_extra_param = mapping.max_focal_length_ratio = np.inf
+    return [*pycolmap.incremental_mapping(database, folder, folder, mapping).values()]
 
 
 def _calibrated(pycolmap: Any, rough: Any) -> tuple[Any, float]:

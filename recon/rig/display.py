@@ -1,7 +1,7 @@
 """Progress, images as they are looked at, and the contact sheets that results are judged by."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from numpy import ndarray
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 from recon.data.capture import View
-from recon.data.images import write_image
+from recon.data.images import in_threads, write_image
 from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,23 @@ log = logging.getLogger(__name__)
 WIDTH, MOST_TILES, MAGNIFIED, LABEL_HEIGHT = 400, 120, 20, 24
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 Sheet = list[tuple[str, UInt8[ndarray, "height width 3"]]]
 """Pictures and their labels."""
 
 
-def progress(items: Sequence[Item], task: str) -> Iterable[Item]:
+def progress(task: str, work: Callable[[Item], Result], items: Sequence[Item], in_turn: bool = False) -> list[Result]:
+    """Do the work for each item under a progress bar, several at once unless `in_turn`."""
     log.info("%s (%d)", task, len(items))
-    console = Console(stderr=True)
-    return track(items, task, console=console, transient=True, disable=not console.is_terminal)
+
+    def counted(item: Item) -> Result:
+        result = work(item)
+        bar.advance(bar.task_ids[0])
+        return result
+
+    with Progress(console=(console := Console(stderr=True)), transient=True, disable=not console.is_terminal) as bar:
+        bar.add_task(task, total=len(items))
+        return [*map(counted, items)] if in_turn else in_threads(counted, items)
 
 
 def photograph(view: View) -> Float[ndarray, "height width colours"]:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,7 +23,6 @@ from recon.rig.display import Sheet, grey
 log = logging.getLogger(__name__)
 
 FEWEST_IMAGES, FEWEST_POINTS, MOST_IMAGES, LEAST_TILT = 4, 8, 500, 10
-# Standard deviations, as shares of the focal length.
 LOOSEST_FOCAL, LOOSEST_CENTRE = 0.003, 0.01
 # The terms of (k1, k2, p1, p2, k3) to choose among. One that the lens does not need blurs the focal length.
 MODELS = ((), (0,), (0, 1), (0, 1, 2, 3), (0, 1, 2, 3, 4))
@@ -41,8 +39,12 @@ class Calibrated(NamedTuple):
     sightings: dict[str, Sighting]
     """Those that were used, without their outliers."""
     errors: dict[str, Float[ndarray, "n 2"]]
-    focal_deviation: float
+    deviations: Float[ndarray, "2"]
+    """Of the focal length and the principal point, as shares of the former."""
+    tilt: float
+    """The widest angle between two boards, in degrees."""
     coverage: float
+    criterion: float
 
 
 def _read_grey(path: Path) -> Float[ndarray, "height width"]:
@@ -60,7 +62,7 @@ def calibrate_cameras(data: Path, square: float | None) -> tuple[dict[str, Any],
     fits = {name: _fit_camera(sightings, data / name) for name, sightings in seen.items()}
     errors = [each for fit in fits.values() for each in fit.errors.values()]
     figures = {"images": len(errors), "reprojection_error": rms(*errors)}
-    figures["focal_uncertainty"] = max(fit.focal_deviation for fit in fits.values())
+    figures["focal_uncertainty"] = max(float(fit.deviations[0]) for fit in fits.values())
     figures["coverage"] = min(fit.coverage for fit in fits.values())
     if figures["coverage"] < 0.5:
         log.warning("The boards cover %.0f%% of the frame. The distortion holds only there", 100 * figures["coverage"])
@@ -105,50 +107,41 @@ def _is_usable(cells: ndarray) -> bool:
 
 
 def _fit_camera(seen: dict[str, Sighting], source: Path) -> Calibrated:
-    sizes = Counter(each.tile.size for each in seen.values() if len(each.cells))
-    if len(sizes) > 1:
+    """Drop the points that the fullest model misses, and then choose the model."""
+    if len(sizes := {each.tile.size for each in seen.values() if len(each.cells)}) > 1:
         raise ReconError(f"{source} has images of the sizes {[*sizes]}. Keep each camera's in a folder, none turned")
-    used = seen
-    for is_final in (False, True):
-        if len(used := {name: each for name, each in used.items() if _is_usable(each.cells)}) < FEWEST_IMAGES:
-            raise ReconError(f"a board was found in {len(used)} of the {len(seen)} images of {source}. {ADVICE}")
-        try:
-            fits = [_fit(used, terms) for terms in (MODELS if is_final else MODELS[-1:])]
-        except cv2.error as error:
-            raise ReconError(f"no camera fits the boards in {source}. {ADVICE}") from error
-        _, camera, errors, deviations, tilt = min(fits, key=lambda fit: fit[0])
-        limit = max(5 * np.median(np.hypot(*np.concatenate([*errors.values()]).T)), 0.2)
-        for name, each in () if is_final else used.items():
-            good = np.hypot(*errors[name].T) < limit
-            good &= good.mean() > 0.8
-            used[name] = Sighting(each.cells[good], each.pixels[good], each.tile)
-    if not (error_px := rms(*errors.values())) < camera.most_error:
-        raise ReconError(f"the fit to {source} is {error_px:.1f} px off. {ADVICE}")
-    if tilt < LEAST_TILT:
+    rough, kept = _fit(seen, MODELS[-1], source), dict(seen)
+    limit = max(5 * np.median(np.hypot(*np.concatenate([*rough.errors.values()]).T)), 0.2)
+    for name, errors in rough.errors.items():
+        good = np.hypot(*errors.T) < limit
+        good &= good.mean() > 0.8
+        kept[name] = Sighting(seen[name].cells[good], seen[name].pixels[good], seen[name].tile)
+    fit = min((_fit(kept, terms, source) for terms in MODELS), key=lambda each: each.criterion)
+    if not (error := rms(*fit.errors.values())) < fit.camera.most_error:
+        raise ReconError(f"the fit to {source} is {error:.1f} px off. {ADVICE}")
+    if fit.tilt < LEAST_TILT:
         raise ReconError(f"the boards in {source} are nearly parallel, which leaves the focal length free. {ADVICE}")
-    focal, middle = deviations[:2].max() / camera.focal, deviations[2:4].max() / camera.focal
-    if not (focal < LOOSEST_FOCAL and middle < LOOSEST_CENTRE):
+    if not (fit.deviations < (LOOSEST_FOCAL, LOOSEST_CENTRE)).all():
         raise ReconError(
-            f"the images of {source} fix the focal length only to {focal:.2%}, and the principal point to "
-            f"{middle * camera.focal:.1f} px. {ADVICE}"
+            f"the images of {source} fix the focal length only to {fit.deviations[0]:.2%}, and the principal point to "
+            f"{fit.deviations[1] * fit.camera.focal:.1f} px. {ADVICE}"
         )
-    if unused := [name for name in seen if name not in used]:
+    if unused := [name for name in seen if name not in fit.errors]:
         log.warning("No board was found, or none that fits, in %d images: %s", len(unused), ", ".join(unused[:12]))
-    reached = cv2.convexHull(np.concatenate([each.pixels for each in used.values()], dtype=np.float32))
-    return Calibrated(camera, used, errors, float(focal), cv2.contourArea(reached) / float(np.prod([*sizes])))
+    return fit
 
 
-def _fit(
-    seen: dict[str, Sighting], terms: Sequence[int]
-) -> tuple[float, RigCamera, dict[str, ndarray], ndarray, float]:
-    """The information criterion, camera, errors, deviations of (fx, fy, cx, cy) and widest angle between boards."""
-    points, pixels = [_points(each.cells) for each in seen.values()], [each.pixels for each in seen.values()]
-    size, flags = next(iter(seen.values())).tile.size, sum(hold for i, hold in enumerate(HOLDS) if i not in terms)
-    _, matrix, distortion, turns, shifts = cv2.calibrateCamera(
-        points, [each.astype(np.float32) for each in pixels], size, None, None, flags=flags
-    )
+def _fit(seen: dict[str, Sighting], terms: Sequence[int], source: Path) -> Calibrated:
+    if len(used := {name: each for name, each in seen.items() if _is_usable(each.cells)}) < FEWEST_IMAGES:
+        raise ReconError(f"a board was found in {len(used)} of the {len(seen)} images of {source}. {ADVICE}")
+    points, pixels = [_points(e.cells) for e in used.values()], [e.pixels.astype(np.float32) for e in used.values()]
+    size, flags = next(iter(used.values())).tile.size, sum(hold for i, hold in enumerate(HOLDS) if i not in terms)
+    try:
+        _, matrix, distortion, turns, shifts = cv2.calibrateCamera(points, pixels, size, None, None, flags=flags)
+    except cv2.error as error:
+        raise ReconError(f"no camera fits the boards in {source}. {ADVICE}") from error
     errors, shares, pulls = {}, [], []
-    for name, board, measured, turn, shift in zip(seen, points, pixels, turns, shifts, strict=True):
+    for name, board, measured, turn, shift in zip(used, points, pixels, turns, shifts, strict=True):
         projected, slopes = cv2.projectPoints(board.astype(float), turn, shift, matrix, distortion)
         errors[name], own = projected.reshape(-1, 2) - measured, slopes[:, [6, 7, 8, 9, *(10 + i for i in terms)]]
         # What a change of the board's pose can mimic says nothing about the camera.
@@ -156,14 +149,15 @@ def _fit(
         shares.append(own.T @ own)
         pulls.append(own.T @ errors[name].ravel())
     left, information = np.concatenate([*errors.values()]).ravel(), sum(shares) + 1e-12 * np.eye(4 + len(terms))
-    variance = max(left @ left / (len(left) - 6 * len(seen) - len(information)), 1e-8)
+    variance = max(left @ left / (len(left) - 6 * len(used) - len(information)), 1e-8)
     # Images that disagree, as after refocusing, hardly raise the error. Leaving out each in turn shows them.
-    jackknife = np.matvec(np.linalg.inv(information - shares), pulls).var(0) * (len(seen) - 1)
-    deviations = np.sqrt(np.maximum(variance * np.linalg.inv(information).diagonal(), jackknife))
+    jackknife = np.matvec(np.linalg.inv(information - shares), pulls).var(0) * (len(used) - 1)
+    variances = np.maximum(variance * np.linalg.inv(information).diagonal(), jackknife)[:4].reshape(2, 2).max(1)
     normals = np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
     tilt = np.degrees(np.arccos(min(abs(normals @ normals.T).min(), 1)))
-    criterion = len(left) * np.log(variance) + 4 * len(terms)
-    return criterion, RigCamera(matrix, distortion.ravel(), size), errors, deviations, tilt
+    camera, criterion = RigCamera(matrix, distortion.ravel(), size), len(left) * np.log(variance) + 4 * len(terms)
+    coverage = cv2.contourArea(cv2.convexHull(np.concatenate(pixels))) / size[0] / size[1]
+    return Calibrated(camera, used, errors, np.sqrt(variances) / camera.focal, tilt, coverage, criterion)
 
 
 def _mount(first: Calibrated, other: Calibrated, square: float, has_markers: bool, source: Path) -> tuple[Pose, float]:

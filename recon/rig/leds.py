@@ -52,9 +52,9 @@ def calibrate_lights(
 ) -> tuple[dict[str, Any], dict[str, Any], Sheet]:
     """The file's content, the figures and the picture."""
     poses = _exposures(data)
-    found = {name: _plate(name, poses[name], camera, size) for name in progress([*poses], "Measuring the target")}
-    plates = [plate for plate in found.values() if plate]
-    if missed := ", ".join(name for name in found if not found[name]):
+    found = progress("Measuring the target", lambda name: _plate(name, poses[name], camera, size), [*poses])
+    plates = [plate for plate in found if plate]
+    if missed := ", ".join(name for name, plate in zip(poses, found, strict=True) if not plate):
         missed = (
             f"No rectangle of {size[0]:g} x {size[1]:g} mm was found in the poses {missed}. Check --target and "
             "--camera, and keep its four edges in the frame, before a dark background. "

@@ -100,7 +100,7 @@ def poses(
         if method == "colmap":
             if len(orders) > 1:
                 raise ReconError("COLMAP is run for one camera. For a rig, use a board or the turntable")
-            return colmap_poses(views, stations or None)
+            return colmap_poses(views, stations)
         if not stations:
             raise ReconError("the camera is unknown. Give --camera FILE, as `recon calibrate camera` writes it")
         if method == "turntable":

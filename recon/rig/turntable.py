@@ -150,13 +150,15 @@ def turntable_poses(views: Sequence[View], stations: Sequence[Station], degrees:
     """The world's z runs up the axis. A stereo rig's baseline gives the scale."""
     if not FEWEST_STOPS <= len(degrees) <= MOST_STOPS:
         raise ReconError(f"the turntable has {len(degrees)} stops, not {FEWEST_STOPS} to {MOST_STOPS}. {ADVICE}")
-    table = _Table([_outline(view) for view in views], stations, degrees)
+    table = _Table(progress("Tracing the outlines", _outline, views), stations, degrees)
     starts, steady = _starts(table), table.spreads([0, 0, 0, 0, 0, 0.005])
-    results = [table.fit(*start, steady, None, 30) for start in progress(starts, "Fitting the stops")]
+    results = progress("Fitting the stops", lambda start: table.fit(*start, steady, None, 30), starts, in_turn=True)
     # Wobble can soak up the noise of a round object's outline, so it must explain much more than that.
     loose = table.spreads([0.01, 0.003, 0.0003, 0.0003, 0.0003, 0.005])
     if (least := min(each.fit.noise for each in results)) > 1.5 * LEAST_NOISE_PIXELS:
-        wobbling = [table.fit(*start, loose, None, 40) for start in progress(starts, "Allowing for wobble")]
+        wobbling = progress(
+            "Allowing for wobble", lambda start: table.fit(*start, loose, None, 40), starts, in_turn=True
+        )
         results = wobbling if 1.5 * min(each.fit.noise for each in wobbling) < least else results
     base, fit, pairs, places = min(results, key=lambda each: each.fit.noise)
     if not (fit.noise < table.most_error and np.degrees(fit.values[table.own[:, -1]].std()) < MOST_MISS_DEGREES):
@@ -220,7 +222,7 @@ def width(solution: Solution) -> float:
 def _starts(table: _Table) -> list[tuple[ndarray, ndarray]]:
     """The best few fits of a faultless table. Its axis may point any way, which covers both senses of turning."""
     stiff, found, kept = table.spreads([0] * OWN), [], list[tuple[ndarray, ndarray]]()
-    for roll, elevation in progress([*product((0, 90, 180, 270), (-50, -15, 15, 50))], "Searching for the axis"):
+    for roll, elevation in product((0, 90, 180, 270), (-50, -15, 15, 50)):
         base = Rotation.from_euler("xz", [90 + elevation, roll], degrees=True).as_matrix()
         fit = table.fit(base, np.zeros(len(stiff)), stiff, 150, 12).fit
         turns, origins = table.poses(base, fit.values)

@@ -137,7 +137,8 @@ def test_a_symmetric_object_is_refused(tmp_path, capsys):
 
 
 def test_colmap_with_two_marked_points(tmp_path):
-    random, lens = np.random.default_rng(0), studio.Lens(256, 192, 400)
+    # By default, COLMAP discards a camera with a distortion term over 1.
+    random, lens = np.random.default_rng(0), studio.Lens(256, 192, 400, (-0.18, 1.2, 0.001, -0.0007))
     drawing = cv2.resize(random.uniform(0, 255, (90, 90)), (900, 900), interpolation=cv2.INTER_CUBIC).clip(0, 255)
     flip = studio.pose((180, 0, 0), (-110, 110, 0))
     true = [each @ flip for each in studio.orbit(np.arange(5) * 12, [55, 60, 50, 58, 52], 300, aim=(0, 0, 0))]

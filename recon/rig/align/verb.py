@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,7 @@ def align(
     seen = list(map(found.beside_mesh, views, poses))
     shutil.rmtree(maps, ignore_errors=True)
     with atomic_folder(maps) as folder:
-        drawn = [_draw(folder, found.mesh, view) for view in progress(seen, "Rendering true normals")]
+        drawn = progress("Rendering true normals", partial(_draw, folder, found.mesh), seen)
     write_sheet(drawing, [tile for _, tile in drawn])
     ious = {str(view.index): iou for view, (iou, _) in zip(views, drawn, strict=True)}
     result = {

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -73,12 +74,12 @@ def mask(
 
     with atomic_folder(out) as folder:
         tracker = sam.Tracker(str(model or sam.MODEL), prompt) if (source or possible[0]) == "sam" else None
-        found, doubts, tiles = [], [], []
-        for each in progress(views, "Masking views with SAM 2" if tracker else "Masking views by their LED images"):
-            cut, doubt, tile = _by_sam(tracker, each) if tracker else _by_leds(each)
-            found.append(cut & each.mask & (SMALLEST < cut.mean() < LARGEST))
-            doubts.append(doubt)
-            tiles.append(tile)
+        if tracker:
+            results = progress("Masking views with SAM 2", partial(_by_sam, tracker), views, in_turn=True)
+        else:
+            results = progress("Masking views by their LED images", _by_leds, views)
+        cuts, doubts, tiles = zip(*results, strict=True)
+        found = [cut & each.mask & (SMALLEST < cut.mean() < LARGEST) for each, cut in zip(views, cuts, strict=True)]
         masks, scores = list(found), {"doubt": float(np.mean(doubts)), "most_doubt": max(doubts)}
         if repair and capture.has_cameras and sum(each.any() for each in found) >= max(LEAST_VIEWS, len(found) / 2):
             masks, agreement = _repair(views, found, tracker)
