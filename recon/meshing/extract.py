@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Float, Int
 from numpy import ndarray
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from recon.data.bounds import Bounds, lattice_points
 from recon.errors import ReconError
@@ -18,6 +19,8 @@ BLOCK = 8
 BLOCKS_AT_ONCE = 1024
 # Values keep this far from zero, in cells, so that no two vertices coincide even in float32.
 NUDGE = 0.005
+# In cells. Nodes farther than this from the surface hold no vertex, so only their signs matter.
+NEAR = 2
 
 Distance = Callable[[Float[Tensor, "n 3"]], Float[Tensor, "n"]]
 
@@ -78,7 +81,14 @@ def _sample(distance: Distance, blocks: Int[ndarray, "n 3"], shape: ndarray, spa
     last = torch.from_numpy(shape - 1)[:, None, None]
     x, y, z = ((nodes - last / 2) * spacing).float()
     points = torch.stack(torch.broadcast_tensors(x[..., None, None], y[:, None, :, None], z[:, None, None]))
-    values = (distance(points.flatten(1).T).view(points.shape[1:]) / spacing).clamp(-2, 2)
+    # Every other node comes first. Between those, what looks like a distance and is not near the surface is believed.
+    sparse = distance(points[..., ::2, ::2, ::2].flatten(1).T).view(len(blocks), 1, *[BLOCK // 2 + 1] * 3)
+    values = interpolate(sparse / spacing, points.shape[2:], mode="trilinear", align_corners=True)[:, 0]
+    believed = (values.abs() > NEAR) & (values.abs() < 2 * BLOCK)
+    believed[:, ::2, ::2, ::2] = True
+    if len(rest := torch.from_numpy(np.flatnonzero(~believed))):
+        values.view(-1)[rest] = distance(points.flatten(1).index_select(1, rest).T) / spacing
+    values = values.clamp(-NEAR, NEAR)
     values = torch.where(values < 0, values.clamp(max=-NUDGE), values.clamp(min=NUDGE))
     x, y, z = (nodes == 0) | (nodes == last)
     border = x[..., None, None] | y[:, None, :, None] | z[:, None, None]
