@@ -19,7 +19,7 @@ FORMAT = 1
 MIN_LIGHTS, MAX_LIGHTS, MAX_BYTES = 3, 1024, 1 << 26
 # Distances within this share of each other are equal, but for a file's rounding.
 TIE = 1e-4
-BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+BAYER_PATTERNS = ("rggb", "bggr", "grbg", "gbrg")
 
 
 @dataclass(frozen=True)
@@ -86,28 +86,26 @@ class LightsFile:
 
     def __init__(self, tree: Any, path: object) -> None:
         self.path = path
-        self.tree = self._fields(
-            tree, "", ("format", "frame", "lights", "views", "bayer", "black_level", "white_level")
-        )
-        if self.tree.get("format", FORMAT) != FORMAT:
-            raise ReconError(f"{path} has format {self.tree['format']}, and recon reads {FORMAT}. Upgrade recon")
-        self.on_camera = self._choice("frame", ("camera", "world")) == "camera"
-        if ("lights" in self.tree) == ("views" in self.tree):
+        tree = self._fields(tree, "", ("format", "frame", "lights", "views", "bayer", "black_level", "white_level"))
+        if tree.get("format", FORMAT) != FORMAT:
+            raise ReconError(f"{path} has format {tree['format']}, and recon reads {FORMAT}. Upgrade recon")
+        self.on_camera = self._choice(tree, "frame", ("camera", "world")) == "camera"
+        if ("lights" in tree) == ("views" in tree):
             raise ReconError(f"{path} must have either 'lights', a list for all views, or 'views', a list for each")
-        levels = self.tree.keys() & {"black_level", "white_level"}
-        self.sensor: dict[str, Any] = {key: self._numbers(self.tree, "", key, 1)[0] for key in levels}
+        lists = tree.get("views")
+        numbered = dict(enumerate(lists)) if isinstance(lists, list) else lists if isinstance(lists, dict) else {}
+        self.shared, self.own = tree.get("lights"), {str(view).zfill(9): each for view, each in numbered.items()}
+        levels = tree.keys() & {"black_level", "white_level"}
+        self.sensor: dict[str, Any] = {key: self._numbers(tree, "", key, 1)[0] for key in levels}
         """The fields of `Sensor` that the file sets."""
-        if "bayer" in self.tree:
-            self.sensor["sensor"] = self._choice("bayer", BAYER_PATTERNS).lower()
+        if "bayer" in tree:
+            self.sensor["sensor"] = self._choice(tree, "bayer", BAYER_PATTERNS)
 
     def lights(self, view: int, camera: Camera, unit: float = 1, least: int = MIN_LIGHTS) -> Lights:
         """In the world's frame, where the file's unit of length measures `unit`."""
-        entries, where, first = self.tree.get("lights"), "lights", 0
-        if "views" in self.tree:
-            lists = self.tree["views"]
-            numbered = dict(enumerate(lists)) if isinstance(lists, list) else lists if isinstance(lists, dict) else {}
-            entries = next((each for key, each in numbered.items() if str(key).zfill(9) == f"{view:09}"), None)
-            where, first = f"views.{view}", view * MAX_LIGHTS
+        entries, where, first = self.shared, "lights", 0
+        if entries is None:
+            entries, where, first = self.own.get(f"{view:09}"), f"views.{view}", view * MAX_LIGHTS
         if not isinstance(entries, list):
             raise ReconError(f"{self.path}: {where} must be a list of the lights of view {view}")
         if not least <= len(entries) <= MAX_LIGHTS:
@@ -144,11 +142,10 @@ class LightsFile:
             raise ReconError(f"{self.path}: unknown field {where}{unknown[0]}. Use {', '.join(known)}")
         return entry
 
-    def _choice(self, key: str, choices: tuple[str, ...]) -> str:
-        for choice in choices:
-            if str(self.tree.get(key)).lower() == choice.lower():
-                return choice
-        raise ReconError(f"{self.path}: {key} must be one of {', '.join(choices)}")
+    def _choice(self, tree: dict[str, Any], key: str, choices: tuple[str, ...]) -> str:
+        if (choice := str(tree.get(key)).lower()) not in choices:
+            raise ReconError(f"{self.path}: {key} must be one of {', '.join(choices)}")
+        return choice
 
     def _numbers(self, entry: dict[str, Any], where: str, key: str, count: int, default: Any = None) -> ndarray:
         value = entry.get(key, default)

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile
 from pathlib import Path
@@ -54,13 +54,16 @@ def key(name: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", re.sub(r"(?:^|(?<=/))view[_-]?(?=\d+$)", "", name))
 
 
-def entry(folder: Path, name: str) -> Path:
+def contents(folder: Path) -> dict[str, str]:
+    """Its names, by their plain forms."""
+    # Camera files name paths on other machines, which may be anything here.
+    return {_plain(name): name for name in _names(folder)} if os.access(folder, os.R_OK) else {}
+
+
+def entry(folder: Path, name: str, listing: Callable[[Path], dict[str, str]] = contents) -> Path:
     """`folder / name` in any letter case, and with either kind of slash."""
     for part in Path(name.replace("\\", "/")).parts:
-        # Camera files name paths on other machines, which may be anything here.
-        exact = folder / part
-        others = [] if os.access(exact, os.F_OK) or not os.access(folder, os.R_OK) else _children(folder)
-        folder = next((child for child in others if _plain(child.name) == _plain(part)), exact)
+        folder /= part if os.access(folder / part, os.F_OK) else listing(folder).get(_plain(part), part)
     return folder
 
 
@@ -107,27 +110,24 @@ def _step(folder: Path, part: str, open_suffix: bool, pattern: str) -> list[tupl
     named = [each for each in wildcards if each != "*"]
     if set(wildcards) - WILDCARDS.keys() or len(wildcards) > MAX_WILDCARDS or len(set(named)) < len(named):
         raise ReconError(f"in the pattern {pattern}, give each name at most {MAX_WILDCARDS} of {', '.join(WILDCARDS)}")
-    expression = "".join(WILDCARDS.get(piece) or re.escape(_plain(piece)) for piece in pieces)
-    children = _children(folder)
-    if open_suffix:
-        # An array beside an image of its name is usually a by-product.
-        pictured = {child.stem for child in children if child.suffix.lower() in SUFFIXES}
-        children = [
-            each for each in children if each.suffix.lower() in (SUFFIXES if each.stem in pictured else ARRAY_SUFFIXES)
-        ]
-    found = []
-    for child in children:
-        name = unicodedata.normalize("NFC", child.stem if open_suffix else child.name)
-        if match := re.fullmatch(expression, name, re.IGNORECASE):
+    text = "".join(WILDCARDS.get(piece) or re.escape(_plain(piece)) for piece in pieces)
+    expression, found = re.compile(text, re.IGNORECASE), []
+    names = {name: os.path.splitext(name) if open_suffix else (name, "") for name in _names(folder)}  # noqa: PTH122
+    # An array beside an image of its name is usually a by-product.
+    pictured = {stem for stem, suffix in names.values() if suffix.lower() in SUFFIXES}
+    for name, (stem, suffix) in names.items():
+        is_wanted = not open_suffix or suffix.lower() in (SUFFIXES if stem in pictured else ARRAY_SUFFIXES)
+        if is_wanted and (match := expression.fullmatch(unicodedata.normalize("NFC", stem))):
             fields = match.groupdict()
             if "view_after" in fields:
                 fields["view"] = str(int(fields.pop("view_after")) - 1)
-            found.append((child, fields))
+            found.append((folder / name, fields))
     return found
 
 
-def _children(folder: Path) -> list[Path]:
-    return sorted(child for child in folder.iterdir() if not child.name.startswith(".")) if folder.is_dir() else []
+def _names(folder: Path) -> list[str]:
+    """As texts, which are far quicker than paths."""
+    return sorted(name for name in os.listdir(folder) if name[0] != ".") if folder.is_dir() else []  # noqa: PTH208
 
 
 def _plain(name: str) -> str:

@@ -1,9 +1,11 @@
 """COLMAP's sparse models, as text or binary. pycolmap is not used: it refuses text that other tools write."""
 
+import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -30,34 +32,31 @@ MODELS = {
     "RADIAL_FISHEYE": "f cx cy k k",
     "THIN_PRISM_FISHEYE": "f f cx cy k k p p k k s s",
 }
-Records = Iterator[list[Any]]
+Take = Callable[[str], tuple[Any, ...]]
+"""Unpacks the next bytes of a binary file."""
 
 
 def read(folder: Path) -> Calibration:
-    binary = entry(folder, "cameras.bin").exists()
-    cameras, images = (entry(folder, name + (".bin" if binary else ".txt")) for name in ("cameras", "images"))
+    suffix = ".bin" if entry(folder, "cameras.bin").exists() else ".txt"
+    cameras, images, points = (entry(folder, name + suffix) for name in ("cameras", "images", "points3D"))
     with parsing(cameras, "COLMAP's list of cameras"):
-        records = _binary_cameras(cameras) if binary else _text_cameras(cameras)
+        records = _binary(cameras, _camera_record) if suffix == ".bin" else _text(cameras)
         lenses = {int(number): _lens(cameras, *rest) for number, *rest in limited(records)}
     with parsing(images, "COLMAP's list of images"):
-        shots = []
-        for _, *pose, number, name in limited(_binary_images(images) if binary else _text_images(images)):
+        records, shots = _binary(images, _image_record) if suffix == ".bin" else filter(_is_pose, _text(images, 9)), []
+        for _, *pose, number, name in limited(records):
             if int(number) not in lenses:
                 raise ReconError(f"{cameras} lacks camera {number}, which {name} uses. Export the model again")
             matrix, *rest = lenses[int(number)]
             rotation = _rotation(numbers(pose[:4]))
             shots.append(Shot.of(name, Camera(matrix, rotation, -numbers(pose[4:]) @ rotation), *rest))
-    return Calibration(images, shots, points=partial(_points, entry(folder, f"points3D{images.suffix.lower()}")))
+    return Calibration(images, shots, points=partial(_points, points))
 
 
 def _points(path: Path) -> np.ndarray:
-    if not path.exists():
-        return np.zeros((0, 3))
     with parsing(path, "COLMAP's list of points"):
-        records = (
-            _binary_points(path) if path.suffix.lower() == ".bin" else (each for _, each in _text_records(path, 4))
-        )
-        return numbers([record[1:4] for record in records], -1, 3)
+        records = _binary(path, _point_record) if path.suffix.lower() == ".bin" else _text(path, 4)
+        return numbers([record[1:4] for record in records] if path.exists() else [], -1, 3)
 
 
 def _rotation(quaternion: np.ndarray) -> np.ndarray:
@@ -84,60 +83,45 @@ def _lens(path: Path, model: str, width: Any, height: Any, *values: Any) -> tupl
     return matrix, image_size(width, height), distortion
 
 
-def _text_records(path: Path, splits: int = 0) -> Iterator[tuple[int, list[str]]]:
-    started = False
-    for number, line in read_lines(path, MAX_BYTES):
-        fields = re.split(SEPARATORS, line, maxsplit=splits)
-        # A title does not begin with a number.
-        if started := started or is_number(fields[0]):
-            yield number, fields
+def _text(path: Path, splits: int = 0) -> Iterator[Sequence[Any]]:
+    rows = (re.split(SEPARATORS, line, maxsplit=splits) for _, line in read_lines(path, MAX_BYTES))
+    # A title does not begin with a number.
+    yield from dropwhile(lambda fields: not is_number(fields[0]), rows)
 
 
-def _text_cameras(path: Path) -> Records:
-    return (fields for _, fields in _text_records(path))
-
-
-def _text_images(path: Path) -> Records:
+def _is_pose(fields: Sequence[str]) -> bool:
     """Lines are told apart by content, because editors drop the empty line of an image without points."""
-    for number, fields in _text_records(path, 9):
-        rest = re.split(SEPARATORS, fields[-1], maxsplit=8)
-        if len(fields) == 10 and (len(rest) == 1 or not all(map(is_number, rest[:8]))):
-            yield fields
-        elif len(fields) not in (3, 6, 9, 10) or not all(map(is_number, fields[:9])):
-            raise ValueError(f"line {number} is neither a pose nor points")
+    rest = re.split(SEPARATORS, fields[-1], maxsplit=8)
+    if len(fields) == 10 and (len(rest) == 1 or not all(map(is_number, rest[:8]))):
+        return True
+    if len(fields) not in (3, 6, 9, 10) or not all(map(is_number, fields[:9])):
+        raise ValueError(f"the line '{' '.join(fields)[:60]}' is neither a pose nor points")
+    return False
 
 
-class _Cursor:
+def _binary(path: Path, record: Callable[[Take], Sequence[Any]]) -> Iterator[Sequence[Any]]:
     """Nothing is allocated from a count: a record that the file does not hold is an error."""
+    file = io.BytesIO(read_bytes(path))
 
-    def __init__(self, path: Path) -> None:
-        self.content, self.offset = read_bytes(path), 0
+    def take(layout: str) -> tuple[Any, ...]:
+        return struct.unpack(f"<{layout}", file.read(struct.calcsize(f"<{layout}")))
 
-    def take(self, layout: str) -> list[Any]:
-        start, self.offset = self.offset, self.offset + struct.calcsize(f"<{layout}")
-        return list(struct.unpack_from(f"<{layout}", self.content, start))
-
-
-def _binary_cameras(path: Path) -> Records:
-    cursor, names = _Cursor(path), dict(enumerate(MODELS))
-    for _ in range(*cursor.take("Q")):
-        number, model, *size = cursor.take("IiQQ")
-        name = names.get(model, str(model))
-        yield [number, name, *size, *cursor.take(f"{len(MODELS.get(name, '').split())}d")]
+    yield from (record(take) for _ in range(*take("Q")))
 
 
-def _binary_points(path: Path) -> Records:
-    cursor = _Cursor(path)
-    for _ in range(*cursor.take("Q")):
-        *record, track = cursor.take("Q3d11xQ")
-        cursor.take(f"{8 * track}x")
-        yield record
+def _camera_record(take: Take) -> Sequence[Any]:
+    number, model, *size = take("IiQQ")
+    name = dict(enumerate(MODELS)).get(model, str(model))
+    return number, name, *size, *take(f"{len(MODELS.get(name, '').split())}d")
 
 
-def _binary_images(path: Path) -> Records:
-    cursor = _Cursor(path)
-    for _ in range(*cursor.take("Q")):
-        pose = cursor.take("I7dI")
-        name, points = cursor.take(f"{cursor.content.index(0, cursor.offset) - cursor.offset}sxQ")
-        cursor.take(f"{24 * points}x")
-        yield [*pose, name.decode()]
+def _image_record(take: Take) -> Sequence[Any]:
+    pose, name = take("I7dI"), b"".join(islice(iter(lambda: take("c")[0], b"\0"), 4096))
+    take(f"{24 * take('Q')[0]}x")
+    return *pose, name.decode()
+
+
+def _point_record(take: Take) -> Sequence[Any]:
+    *record, track = take("Q3d11xQ")
+    take(f"{8 * track}x")
+    return record

@@ -7,7 +7,6 @@ import numpy as np
 
 from recon.data.calibrations.shot import Calibration, Shot, image_size, intrinsics, limited, numbers, posed
 from recon.data.lens import Distortion
-from recon.data.paths import entry
 from recon.data.text import parsing
 from recon.errors import ReconError
 
@@ -25,7 +24,7 @@ def read(path: Path, tree: Any) -> Calibration:
                 matrix, *rest = _lens(path, lenses[str(view["intrinsicId"])], version)
                 # World to camera by columns is camera to world by rows.
                 camera = posed(matrix, np.c_[numbers(pose["rotation"], 3, 3), numbers(pose["center"], 3)])
-                shots.append(Shot.of(view["path"], camera, *rest, {"image": entry(path.parent, view["path"])}))
+                shots.append(Shot.of(view["path"], camera, *rest, {"image": str(view["path"])}))
 
     def points() -> np.ndarray:
         with parsing(path, "Meshroom's SfM data"):

@@ -27,8 +27,8 @@ class Shot:
     size: tuple[int, int] | None = None
     """The width and height that were calibrated, if known."""
     distortion: Distortion = field(default_factory=Distortion)
-    files: Mapping[str, Path] = field(default_factory=dict)
-    """Its `image` and `mask`, if the camera file names them."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Its `image` and `mask`, if the camera file names them, from its folder."""
     has_flash: bool = False
     """Whether the camera file says that its image was taken with flash."""
 

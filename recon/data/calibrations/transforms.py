@@ -10,7 +10,6 @@ from numpy import ndarray
 from recon.data.calibrations.shot import Calibration, Shape, Shot, image_size, intrinsics, limited, numbers, posed
 from recon.data.camera import Camera
 from recon.data.lens import Distortion
-from recon.data.paths import entry
 from recon.data.text import parsing
 
 KIND = "a transforms.json"
@@ -33,8 +32,7 @@ def _shot(path: Path, frame: dict[str, Any]) -> Shot:
             return replace(unsized, intrinsics=_intrinsics(frame, *shape))
 
     name = frame["file_path"]
-    named = {"image": name if Path(name).suffix else f"{name}.png", "mask": frame.get("mask_path")}
-    files = {kind: entry(path.parent, text) for kind, text in named.items() if text}
+    files = {"image": name if Path(name).suffix else f"{name}.png", "mask": frame.get("mask_path", "")}
     return Shot(name, camera, image_size(frame["w"], frame["h"]) if "w" in frame else None, _distortion(frame), files)
 
 

@@ -42,7 +42,7 @@ def has_native_coding(section: Any) -> bool:
 
 
 def rgb(values: Float[ndarray, "pixels colours"]) -> Float[ndarray, "pixels 3"]:
-    return np.broadcast_to(values, (len(values), 3))
+    return values if values.shape[1] == 3 else values.repeat(3, 1)
 
 
 @dataclass(frozen=True, kw_only=True)

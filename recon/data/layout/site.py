@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ from recon.data.calibrations.shot import Calibration
 from recon.data.camera import Camera
 from recon.data.capture import Files, Source
 from recon.data.images import check_size, read_image, under
-from recon.data.paths import Match, Patterns, find, key, listed
+from recon.data.paths import Match, Patterns, contents, entry, find, key, listed
+from recon.data.text import parsing
 from recon.errors import ReconError
 
 MAX_VIEWS = 4096
@@ -108,8 +109,11 @@ class Site:
 
     def named(self, kind: str) -> Found:
         """The files that the camera file itself names."""
-        paths = {index: shot.files.get(kind) for index, shot in self.shots.items()}
-        return {index: [Match(path)] for index, path in paths.items() if path and os.access(path, os.F_OK)}
+        source, listing = self.calibration.path, cache(contents)
+        with parsing(source, "a camera file with valid paths"):
+            names = {index: shot.files[kind] for index, shot in self.shots.items() if shot.files.get(kind)}
+            paths = {index: entry(source.parent, name, listing) for index, name in names.items()}
+        return {index: [Match(path)] for index, path in paths.items() if os.access(path, os.F_OK)}
 
     def expected(self, found: Found, index: int) -> Path | str:
         """Where a view's file would be, to judge by the others."""

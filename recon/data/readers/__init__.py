@@ -93,6 +93,10 @@ class LayoutReader(Reader):
         return layout if self.use_masks else replace(layout, mask=replace(layout.mask, use=False))
 
 
+class _Photographs(LayoutReader):
+    layout = Layout(image=ANY_PHOTOGRAPHS)
+
+
 def read_capture(folder: Path, format: str | None = None, normals: str = "normal", masks: bool = True) -> Capture:
     return find_reader(folder, format, masks=masks).read(folder, normals)
 
@@ -165,27 +169,23 @@ def _recognising(
     folder: Path, readers: Mapping[str, Reader], declaration: Declaration | None, needs_cameras: bool
 ) -> dict[str, Reader]:
     fitting = {name: reader for name, reader in readers.items() if reader.recognises(folder)}
-    if not fitting and not needs_cameras:
-        bare = LayoutReader()
-        bare.layout = Layout(image=ANY_PHOTOGRAPHS)
-        return {"native": bare}
+    refined = {name for reader in fitting.values() for name in reader.refines}
+    if fitting:
+        return {name: reader for name, reader in fitting.items() if name not in refined} or fitting
+    if not needs_cameras:
+        return {"native": _Photographs()}
     # A single view needs no camera file.
     single = sum(match.fields["view"].isdecimal() for match in find(folder, "mask/{view}")) == 1
-    if not fitting and (single or (declaration and "mask" in declaration.sections)):
+    if single or (declaration and "mask" in declaration.sections):
         return {"native": readers["native"]}
-    if not fitting:
-        sought = "".join(f"\n  {name}: {reader.looks_for}" for name, reader in readers.items())
-        inner = (match.path for match in find(folder, "*", images=False)[:20] if os.access(match.path, os.R_OK))
-        nested = next(
-            (path for path in inner if path.is_dir() and any(each.recognises(path) for each in readers.values())), None
-        )
-        raise ReconError(
-            f"{folder} is in no known layout: cameras.npz is missing, and so is the mark of every other. "
-            + (f"Give the folder {nested}, or add" if nested else "Add")
-            + f" one of these, find the cameras with 'recon poses', or describe the folder in a {DECLARATION}{sought}"
-        )
-    refined = {name for reader in fitting.values() for name in reader.refines}
-    return {name: reader for name, reader in fitting.items() if name not in refined} or fitting
+    inner = (match.path for match in find(folder, "*", images=False)[:20] if os.access(match.path, os.R_OK))
+    nested = [path for path in inner if path.is_dir() and any(each.recognises(path) for each in readers.values())]
+    raise ReconError(
+        f"{folder} is in no known layout: cameras.npz is missing, and so is the mark of every other. "
+        + (f"Give the folder {nested[0]}, or add" if nested else "Add")
+        + f" one of these, find the cameras with 'recon poses', or describe the folder in a {DECLARATION}"
+        + "".join(f"\n  {name}: {reader.looks_for}" for name, reader in readers.items())
+    )
 
 
 def _agreed(folder: Path, readers: Mapping[str, Reader]) -> Reader:
