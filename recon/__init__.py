@@ -6,40 +6,21 @@ from typing import TYPE_CHECKING, Any
 from recon.errors import CheckError, ReconError
 
 if TYPE_CHECKING:
-    from recon.data.convert import convert
-    from recon.evaluate.metrics import eval
-    from recon.presets import methods
-    from recon.reports.verb import report
-    from recon.rig.align.verb import align
-    from recon.rig.calibration import calibrate
-    from recon.rig.masks.verb import mask
-    from recon.rig.posing import poses
-    from recon.sweeps.verb import sweep
-    from recon.training.checkup import check
-    from recon.training.demonstration import demo
-    from recon.training.normal_maps import normals
-    from recon.training.run import train
-    from recon.verbs import export, load
-
-__all__ = [
-    "CheckError",
-    "ReconError",
-    "align",
-    "calibrate",
-    "check",
-    "convert",
-    "demo",
-    "eval",
-    "export",
-    "load",
-    "mask",
-    "methods",
-    "normals",
-    "poses",
-    "report",
-    "sweep",
-    "train",
-]
+    from recon.data.convert import convert as convert
+    from recon.evaluate.metrics import eval as eval
+    from recon.presets import methods as methods
+    from recon.reports.verb import report as report
+    from recon.rig.align.verb import align as align
+    from recon.rig.calibration import calibrate as calibrate
+    from recon.rig.masks.verb import mask as mask
+    from recon.rig.posing import poses as poses
+    from recon.sweeps.verb import sweep as sweep
+    from recon.training.checkup import check as check
+    from recon.training.demonstration import demo as demo
+    from recon.training.normal_maps import normals as normals
+    from recon.training.run import train as train
+    from recon.verbs import export as export
+    from recon.verbs import load as load
 
 # Imported on first use: torch and Lightning take seconds.
 _HOMES = {
@@ -59,6 +40,7 @@ _HOMES = {
     "sweep": "sweeps.verb",
     "train": "training.run",
 }
+__all__ = ["CheckError", "ReconError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

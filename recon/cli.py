@@ -1,5 +1,6 @@
 """The command line. It parses, calls a function of `recon`, and prints."""
 
+import gc
 import json
 import logging
 import sys
@@ -73,13 +74,11 @@ def _parser() -> ArgumentParser:
     mask.add_argument("--out", metavar="DIR", required=True, help="a new folder; masks.png there shows the result")
     mask.add_argument("--source", choices=("leds", "sam"), help="default: leds, given LED images and no option for SAM")
     mask.add_argument("--point", metavar=("X", "Y"), nargs=2, type=float, help="a pixel on the object, for SAM 2")
-    mask.add_argument(
-        "--box", metavar=("LEFT", "TOP", "RIGHT", "BOTTOM"), nargs=4, type=float, help="or a box around it"
-    )
+    sides = "LEFT", "TOP", "RIGHT", "BOTTOM"
+    mask.add_argument("--box", metavar=sides, nargs=4, type=float, help="or a box around it")
     mask.add_argument("--view", metavar="N", type=int, help="the view that is prompted; default: the first")
-    mask.add_argument(
-        "--model", metavar="NAME", help="on Hugging Face, or a folder; default: facebook/sam2.1-hiera-tiny"
-    )
+    model = "on Hugging Face, or a folder; default: facebook/sam2.1-hiera-tiny"
+    mask.add_argument("--model", metavar="NAME", help=model)
     mask.add_argument("--no-repair", dest="repair", action="store_false", help="do not hold a mask to the other views")
     mask.add_argument("overrides", metavar="KEY=VALUE", nargs="*", default=[], help="data.format and data.normals")
 
@@ -171,6 +170,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
+        if argv is None:
+            # The process is ours. Imports create no garbage, and searching their objects for it takes a second.
+            gc.disable()
+            getattr(recon, arguments.verb)
+            gc.freeze()
+            gc.enable()
         _run(arguments)
     except (recon.ReconError, OSError) as error:
         if isinstance(error, recon.CheckError):

@@ -1,6 +1,6 @@
 """Layered config: a preset, then files, then KEY=VALUE. Layers merge first, and the result is validated once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -218,21 +218,18 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         weighting = _weighting(options, key)
         return Loss(name, cls, validate(cls, options, f"{key}.", ["type", *asdict(weighting)]), weighting)
 
-    def named_parts(base: type, key: str, implied: Sequence[str] = ()) -> dict[str, Any]:
-        entries: Tree = {name: {} for name in implied if name in plugins.built_in(base)} | _mapping(
-            tree.get(key, {}), key
-        )
-        if unusable := [name for name in entries if not str(name).replace("-", "_").isidentifier()]:
-            raise ReconError(f"{key}.{unusable[0]}: use letters, digits, - and _ in a name")
-        return {
-            name: None if given is None else part(base, f"{key}.{name}", given, name) for name, given in entries.items()
-        }
-
-    def used_by(parts: Mapping[str, Part | None]) -> list[str]:
-        return [name for each in parts.values() if each for name in each.cls.components]
+    def named_parts(base: type, key: str, users: Iterable[Part | None] = ()) -> dict[str, Any]:
+        """With the built-in ones that `users` name."""
+        implied = [name for user in users if user for name in user.cls.components if name in plugins.built_in(base)]
+        parts = {}
+        for name, given in ({name: Tree() for name in implied} | _mapping(tree.get(key, {}), key)).items():
+            if not str(name).replace("-", "_").isidentifier():
+                raise ReconError(f"{key}.{name}: use letters, digits, - and _ in a name")
+            parts[name] = None if given is None else part(base, f"{key}.{name}", given, name)
+        return parts
 
     losses = named_parts(Term, "losses")
-    named = used_by(losses)
+    users = [*losses.values(), *named_parts(Component, "components", losses.values()).values()]
     return Config(
         general=General(**validate(General, {key: tree[key] for key in general if key in tree}, "")),
         data=section(Data, tree, "data"),
@@ -241,7 +238,7 @@ def resolve(tree: Mapping[str, Any], *, trusted: bool = True) -> Config:
         sampler=part(Sampler, "sampler", tree.get("sampler", {}), "narrow_band"),
         renderer=validate(Renderer, _mapping(tree.get("renderer", {}), "renderer"), "renderer."),
         losses=losses,
-        components=named_parts(Component, "components", named + used_by(named_parts(Component, "components", named))),
+        components=named_parts(Component, "components", users),
         optimizer=section(Optimizer, tree, "optimizer"),
         trainer=section(Trainer, tree, "trainer"),
         mesh=section(Mesh, tree, "mesh"),

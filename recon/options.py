@@ -4,6 +4,7 @@ import difflib
 import inspect
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -46,40 +47,37 @@ def validate(cls: type, given: Mapping[str, Any], prefix: str, beside: Sequence[
     Positional-only parameters are not options: the framework supplies them. `beside` lists other keys that the
     caller has handled, for hints.
     """
+    hints, types = (get_type_hints(cls.__init__, include_extras=each) for each in (True, False))  # type: ignore[misc]
+    defaults = {
+        name: parameter.default
+        for name, parameter in inspect.signature(cls).parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    }
+    reject_unknown(given, [*beside, *defaults], prefix)
+    resolved = {}
+    for name, value in (defaults | dict(given)).items():
+        if value is inspect.Parameter.empty:
+            raise ReconError(f"{prefix}{name} has no default: give it a value")
+        if value is not defaults.get(name) and types.get(name, Any) is not Any:
+            value = _typed(value, types[name], prefix + name)
+        for limit in _ranges(hints.get(name)):
+            if isinstance(value, int | float) and not limit.holds(value):
+                raise ReconError(f"{prefix}{name} must be {limit}, not {value!r}")
+        resolved[name] = value
+    return resolved
+
+
+def _typed(value: Any, kind: Any, key: str) -> Any:
     from jsonargparse import ArgumentError, ArgumentParser
 
-    constructor = cls.__init__  # type: ignore[misc]
-    hints = get_type_hints(constructor, include_extras=True)
-    parameters = [
-        parameter
-        for parameter in inspect.signature(cls).parameters.values()
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-    ]
-    reject_unknown(given, [*beside, *(parameter.name for parameter in parameters)], prefix)
-    resolved = {}
-    for parameter in parameters:
-        key, hint = prefix + parameter.name, hints.get(parameter.name, Any)
-        value = given.get(parameter.name, parameter.default)
-        if value is parameter.empty:
-            raise ReconError(f"{key} has no default: give it a value")
-        if hint is not Any and value is not parameter.default:
-            parser = ArgumentParser(exit_on_error=False)
-            plain = get_type_hints(constructor)[parameter.name]
-            parser.add_argument("--value", type=plain)
-            try:
-                if value is None and type(None) not in get_args(plain):
-                    raise ArgumentError(None, "null")
-                value = parser.parse_object({"value": value}).value
-                if get_origin(plain) is Literal:
-                    value = get_args(plain)[get_args(plain).index(value)]  # 32, not 32.0.
-            except ArgumentError as error:
-                expected = inspect.formatannotation(plain)
-                raise ReconError(f"{key} must be of type {expected}, not {value!r}") from error
-        for limit in _ranges(hint):
-            if isinstance(value, int | float) and not limit.holds(value):
-                raise ReconError(f"{key} must be {limit}, not {value!r}")
-        resolved[parameter.name] = value
-    return resolved
+    parser, parts = ArgumentParser(exit_on_error=False), get_args(kind)
+    parser.add_argument("--value", type=kind)
+    # jsonargparse lets null pass as any type, and 32.0 as the literal 32.
+    if value is not None or type(None) in parts:
+        with suppress(ArgumentError):
+            parsed = parser.parse_object({"value": value}).value
+            return parts[parts.index(parsed)] if get_origin(kind) is Literal else parsed
+    raise ReconError(f"{key} must be of type {inspect.formatannotation(kind)}, not {value!r}")
 
 
 def _ranges(hint: Any) -> list[Range]:

@@ -21,11 +21,8 @@ def find(base: type, name: Any, key: str, *, trusted: bool = True) -> Any:
     """
     if name in built_in(base):
         module = import_module(f"{base.__module__}.{name}")
-        return next(
-            member
-            for _, member in inspect.getmembers(module, inspect.isclass)
-            if issubclass(member, base) and member.__module__ == module.__name__
-        )
+        classes = (member for _, member in inspect.getmembers(module, inspect.isclass))
+        return next(each for each in classes if issubclass(each, base) and each.__module__ == module.__name__)
     module_name, _, class_name = str(name).rpartition(".")
     if not module_name or module_name.startswith("."):
         raise ReconError(

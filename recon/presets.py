@@ -1,6 +1,7 @@
 """The methods that ship in `configs/`, and reading and merging YAML."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +14,30 @@ PAPER = "+paper"
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1 << 20, 16, 100_000
 
 
+@cache
+def _headers() -> dict[str, Any]:
+    headers = {path.stem: read_yaml(path)["preset"] for path in sorted(FOLDER.glob("*.yaml"))}
+    return dict(sorted(headers.items(), key=lambda item: item[1]["rank"]))
+
+
 def methods() -> dict[str, str]:
     """Each preset's name and summary, in the order that `train` tries them when no method is given."""
-    headers = {path.stem: read_yaml(path)["preset"] for path in sorted(FOLDER.glob("*.yaml"))}
-    return {name: headers[name]["summary"] for name in sorted(headers, key=lambda name: headers[name]["rank"])}
+    return {name: header["summary"] for name, header in _headers().items()}
 
 
 def suits(name: str, cues: set[str]) -> bool:
     """Whether `train` may choose this preset unasked. Its header may list the mixes of cues that it is for."""
-    return any(cues.issuperset(mix) for mix in read_yaml(FOLDER / f"{name}.yaml")["preset"].get("chosen_for", [[]]))
+    return any(cues.issuperset(mix) for mix in _headers()[name].get("chosen_for", [[]]))
 
 
 def without_masks(name: str) -> dict[str, Any]:
     """The layer that fits a preset to a capture without masks. Empty if it cannot do without them."""
-    return dict(read_yaml(FOLDER / f"{name.removesuffix(PAPER)}.yaml")["preset"].get("without_masks", {}))
+    return dict(_headers()[name.removesuffix(PAPER)].get("without_masks", {}))
 
 
 def preset(name: str) -> dict[str, Any]:
     """`NAME+paper` lays the published settings over the preset."""
-    base = str(name).removesuffix(PAPER)
-    if base not in list(methods()):
+    if (base := str(name).removesuffix(PAPER)) not in _headers():
         raise ReconError(f"unknown method '{name}'. Use one of {', '.join(methods())}")
     tree = {key: value for key, value in read_yaml(FOLDER / f"{base}.yaml").items() if key != "preset"}
     if base != name:

@@ -5,13 +5,12 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from recon.reports.results import Result
 
-FIRST, COSTS = (
-    ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score", "holdout.psnr"),
-    ("seconds", "memory_gb", "gpu_memory_gb"),
-)
+FIRST = ("chamfer", "chamfer_median", "scan_error", "normal_error", "f_score", "holdout.psnr")
+COSTS = ("seconds", "memory_gb", "gpu_memory_gb")
 HIGHER_IS_BETTER = ("f_score", "precision", "recall", "mask_hit", "psnr")
 OF_THE_TRUTH = ("shape_complexity",)
 DISTANCES = ("chamfer", "accuracy", "completeness", "scan_error")
@@ -43,8 +42,12 @@ class Table:
     note: str
     objects: dict[str, Row]
     summaries: dict[str, Row]
-    winners: dict[str, str]
-    """By object."""
+
+    @cached_property
+    def winners(self) -> dict[str, str]:
+        """By object. Empty if no row has a best."""
+        best = {name: ", ".join(key for key in row if row[key].mark == "best") for name, row in self.objects.items()}
+        return best if any(best.values()) else {}
 
     @property
     def methods(self) -> list[str]:
@@ -67,7 +70,7 @@ def _of_the_truth(results: Sequence[Result], metric: str, views: int | None) -> 
     values = {result.run.object: result.values[metric] for result in results if metric in result.values}
     cells = {name: Cell(value) for name, value in values.items()}
     rows = {result.run.object: {"Truth": cells.get(result.run.object, Cell(text=ABSENT))} for result in results}
-    yield Table("truth", metric, views, metric, "This describes the objects, and scores no method.", rows, {}, {})
+    yield Table("truth", metric, views, metric, "This describes the objects, and scores no method.", rows, {})
 
 
 def _tables(results: Sequence[Result], metric: str, views: int | None) -> Iterator[Table]:
@@ -94,28 +97,23 @@ def _tables(results: Sequence[Result], metric: str, views: int | None) -> Iterat
     if informed := dict.fromkeys(result.run.method for result in results if result.trained_on_truth):
         notes.append(f"Trained on the true normals: {', '.join(informed)}.")
     summaries = _summaries(rows)
-    ranked, totals = ({name: _ranked(row, sign) for name, row in each.items()} for each in (rows, summaries))
-    winners = {name: ", ".join(key for key in row if row[key].mark == "best") for name, row in ranked.items()}
-    yield Table(
-        "score", metric, views, title, " ".join(notes), ranked, totals, winners if any(winners.values()) else {}
-    )
 
-    baselines = {result.run.method: result.run.baseline for result in results if result.run.baseline}
-    if baselines:
-        changes, total_changes = (
-            {
-                name: {key: _change(row[key], row[base], sign) for key, base in baselines.items()}
-                for name, row in each.items()
-            }
-            for each in (rows, summaries)
-        )
+    def table(kind: str, title: str, note: str, make: Callable[[Row], Row]) -> Table:
+        objects, totals = ({name: make(row) for name, row in each.items()} for each in (rows, summaries))
+        return Table(kind, metric, views, title, note, objects, totals)
+
+    def changes(row: Row) -> Row:
+        return {key: _change(row[key], row[base], sign) for key, base in baselines.items()}
+
+    yield table("score", title, " ".join(notes), lambda row: _ranked(row, sign))
+    if baselines := {result.run.method: result.run.baseline for result in results if result.run.baseline}:
         bases = set(baselines.values())
         against = bases.pop() if len(bases) == 1 else "; ".join(f"{base} for {key}" for key, base in baselines.items())
         note = (
             f"Against {against}. ± is the noise between seeds: the pooled standard deviation of a variant and its "
             "baseline. Bold changes are over twice that. With one seed, the noise is unknown."
         )
-        yield Table("change", metric, views, f"Change in {title}", note, changes, total_changes, {})
+        yield table("change", f"Change in {title}", note, changes)
 
 
 def _unit(metric: str, results: Sequence[Result]) -> str:
@@ -125,10 +123,17 @@ def _unit(metric: str, results: Sequence[Result]) -> str:
     return " (degrees)" if "normal_error" in metric else " (dB)" if "psnr" in metric else ""
 
 
+def _gap(states: Sequence[str]) -> Cell | None:
+    """What stands in for a value if any of its parts is missing."""
+    for state in ("failed", "pending", ABSENT):
+        if count := sum(each.startswith(state) for each in states):
+            return Cell(text=state if count == len(states) else f"{state} ({count} of {len(states)})")
+    return None
+
+
 def _cell(runs: Sequence[Result], metric: str) -> Cell:
-    for state in ("failed", "pending"):
-        if count := sum(run.state == state for run in runs):
-            return Cell(text=state if count == len(runs) else f"{state} ({count} of {len(runs)})")
+    if gap := _gap([run.state for run in runs]):
+        return gap
     if any(metric not in run.values for run in runs):
         return Cell(text=ABSENT)
     seeds = tuple(run.values[metric] for run in runs)
@@ -155,9 +160,8 @@ def _summaries(rows: dict[str, Row]) -> dict[str, Row]:
 
 
 def _average(cells: Sequence[Cell], average: Callable[[Sequence[float]], float]) -> Cell:
-    for state in ("failed", "pending", ABSENT):
-        if count := sum(cell.text.startswith(state) for cell in cells):
-            return Cell(text=state if count == len(cells) else f"{state} ({count} of {len(cells)})")
+    if gap := _gap([cell.text for cell in cells]):
+        return gap
     by_seed = [average(values) for values in zip(*(cell.seeds for cell in cells), strict=True)]
     return Cell(average([statistics.fmean(cell.seeds) for cell in cells]), _spread(by_seed))
 

@@ -13,7 +13,7 @@ from typing import Any
 from recon import records
 from recon.errors import ReconError
 from recon.records import Run
-from recon.sweeps.local import run_locally, share_machine
+from recon.sweeps.workers import run_locally, share_machine
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +45,11 @@ class Cluster:
         while self._has_jobs():
             time.sleep(1)
 
-    def run(self, runs: Sequence[Run], locks: Sequence[int]) -> Generator[Run, None, None]:
+    def run(self, runs: Sequence[Run]) -> Generator[Run, None, None]:
         """Yields each run once it is done or has failed."""
         # This cancels the jobs when its input closes, which even SIGKILL causes.
         command = ["sh", "-c", 'read _; exec scancel --me --name "$0"', self.name]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=locks, start_new_session=True):
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
             waiting = dict(zip(runs, self._submit(runs), strict=True))
             while waiting:
                 time.sleep(POLL_SECONDS)

@@ -4,23 +4,26 @@ import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import asdict
 from datetime import timedelta
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 
 from recon import records
 from recon.errors import ReconError
+from recon.files import locked, write_bytes
 from recon.records import Run
 from recon.reports.verb import report as write_report
 from recon.sweeps.contents import Contents
 from recon.sweeps.file import expand_methods, find_objects, located, read_sweep, read_tree
-from recon.sweeps.folder import check_folder, is_done, locked, prepare
-from recon.sweeps.local import run_locally, share_machine
-from recon.sweeps.planning import plan_runs
+from recon.sweeps.planning import Plan, plan_runs
 from recon.sweeps.slurm import Cluster
+from recon.sweeps.workers import run_locally, share_machine
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +51,9 @@ def sweep(
         dry_run: Only check the runs and list them.
     """
     file, out, objects = Path(file), Path(out), [objects] if isinstance(objects, str) else objects
-    check_folder(out)
+    taken = [name for name in ("runs", "report", records.CONFIG) if (out / name).exists()]
+    if taken and not (out / records.MANIFEST).exists():
+        raise ReconError(f"{out} holds {taken[0]}, but is not a sweep's folder. Give another --out")
     tree, contents = read_tree(file), Contents(out)
     try:
         settings = read_sweep(tree)
@@ -59,7 +64,7 @@ def sweep(
         raise ReconError(f"{file}: {error}") from error
     if dry_run:
         for run in planned:
-            log.info("%s: %s", run, "done" if is_done(run, out) else "to do")
+            log.info("%s: %s", run, "done" if _is_done(run, out) else "to do")
         return list(planned)
     if slurm and workers:
         raise ReconError("--workers is for this machine. On Slurm, set slurm.array_parallelism in the file")
@@ -70,13 +75,13 @@ def sweep(
         raise ReconError("trainer.accelerator asks for a GPU, but torch finds none. Set it to auto, or give --slurm")
     shares = share_machine(workers, torch.get_num_threads(), gpus)
 
-    with locked(out) as lock:
+    with locked(out):
         if cluster:
             cluster.clear()
         contents.save()
-        waiting = prepare(planned, out, file.stem)
+        waiting = _prepare(planned, out, file.stem)
         log.info("%d runs: %d are done already, and %d to do", len(planned), len(planned) - len(waiting), len(waiting))
-        with closing(cluster.run(waiting, [lock]) if cluster else run_locally(waiting, out, shares, [lock])) as ended:
+        with closing(cluster.run(waiting) if cluster else run_locally(waiting, out, shares)) as ended:
             failed = _follow(ended, len(waiting), out)
         if report:
             write_report(out)
@@ -86,6 +91,30 @@ def sweep(
             "The same command tries them again"
         )
     return list(planned)
+
+
+def _is_done(run: Run, out: Path) -> bool:
+    return run.status(out)["state"] == "done" and bool(run.mesh or (run.folder(out) / records.MESH).exists())
+
+
+def _prepare(planned: Plan, out: Path, title: str) -> list[Run]:
+    """The runs to do, each with a folder that holds nothing from another config or other data."""
+    folders = {run.folder(out) for run in planned}
+    if others := [path for path in out.glob(f"runs/*/*/*/{records.STATUS}") if path.parent not in folders]:
+        log.warning("%d earlier runs in %s are not in this sweep. They are kept, but not reported", len(others), out)
+    records.write(out / records.MANIFEST, title=title, runs=[asdict(run) for run in planned])
+    waiting = [run for run in planned if not _is_done(run, out)]
+    for run in waiting:
+        folder = run.folder(out)
+        if any(folder.glob("*")) and records.read(folder / records.STATUS).get("fingerprint") != run.fingerprint:
+            places = (out / "replaced" / folder.relative_to(out / "runs") / str(number) for number in count(1))
+            place = next(each for each in places if not each.exists())
+            place.parent.mkdir(parents=True, exist_ok=True)
+            log.warning("%s: its config or data changed. The earlier run is now in %s", run, folder.rename(place))
+        run.set_status(out, "pending")
+        if config := planned[run]:
+            write_bytes(folder / records.CONFIG, yaml.safe_dump(config.to_tree(), sort_keys=False).encode())
+    return waiting
 
 
 def _follow(ended: Iterable[Run], total: int, out: Path) -> list[Run]:

@@ -13,7 +13,7 @@ from recon.cli import main
 from recon.config import resolve
 from recon.evaluate.protocols import PROTOCOLS
 from recon.presets import merge
-from recon.sweeps import verb, worker
+from recon.sweeps import verb, workers
 from recon.sweeps.file import expand_methods, read_sweep
 from tests import scenes
 from tests.sweeps.cases import QUICK, write_ball, write_sweep
@@ -79,7 +79,7 @@ def test_another_protocol_scores_the_trained_mesh_again(started, capture, tmp_pa
     write_ball(folder / "mesh.ply", 0.83)
     records.write(folder / "run.json", cost={})
     (folder / "metrics.json").write_text('{"chamfer": 9.0, "holdout": {"chamfer": 9.0, "psnr": 30.0}}')
-    scores = worker._train_and_score(again, out)
+    scores = workers._train_and_score(again, out)
     assert scores["chamfer"] == pytest.approx(0.03, rel=0.03) and scores["holdout"] == {"psnr": 30}
     assert scores["protocol"] == "evalmvx" and not (out / "replaced").exists()
 
@@ -94,10 +94,10 @@ def test_a_refused_truth_fails_the_run(started, capture, tmp_path, protocol):
     records.write(ours.folder(out) / "metrics.json", unscored="mesh_gt.ply covers only 1%")
     for run in (ours, theirs):
         with pytest.raises(recon.ReconError, match=r"mesh_gt\.ply covers only"):
-            worker._train_and_score(run, out)
+            workers._train_and_score(run, out)
     if protocol == "default":
         _, theirs = started(**keys, overrides=QUICK | {"skip_checks": ["truth"]})
-        assert worker._train_and_score(theirs, out)["chamfer"] == pytest.approx(0.72, abs=0.01)
+        assert workers._train_and_score(theirs, out)["chamfer"] == pytest.approx(0.72, abs=0.01)
 
 
 def test_a_folder_named_like_the_layout_is_not_data(started, tmp_path, monkeypatch):

@@ -7,15 +7,14 @@ import sys
 import pytest
 
 import recon
-from recon.sweeps import folder
-from recon.sweeps.local import share_machine
+from recon.sweeps.workers import share_machine
 from tests.sweeps.cases import QUICK, is_running, rows, wait_until, with_term, write_ball, write_sweep
 
 PLACES = [[], pytest.param(["--slurm"], marks=pytest.mark.slurm)]
 
 
 @pytest.mark.parametrize("flags", PLACES)
-def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, tmp_path, monkeypatch, flags):
+def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, tmp_path, flags):
     write_ball(capture / "mesh_gt.ply")
     write_ball(tmp_path / "theirs/capture.ply", 0.82)
     theirs = {"name": "../../theirs", "meshes": "theirs/{object}.ply"}
@@ -26,8 +25,7 @@ def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, t
     with subprocess.Popen(command, env=os.environ | {"HANG": str(pid)}) as first:
         try:
             wait_until(lambda: pid.exists() or first.poll() is not None)
-            with monkeypatch.context() as patch, pytest.raises(recon.ReconError, match="another sweep is running"):
-                patch.setattr(folder, "LOCK_SECONDS", 0)
+            with pytest.raises(recon.ReconError, match="another run is writing"):
                 recon.sweep(file, out)
             assert is_running(pid.read_text())
         finally:
