@@ -18,8 +18,8 @@ from recon.evaluate.truth import millimetres_in
 from recon.records import Run
 from recon.sweeps.contents import Contents, calibration
 from recon.sweeps.file import Column, Sweep, located
-from recon.training.folder import read_init
 from recon.training.plan import plan
+from recon.training.resuming import read_init
 
 MAX_RUNS, FAULTS_SHOWN = 10_000, 8
 WITH_TRUE_NORMALS_ALONE = ("evalmvx", "normal-maps")
