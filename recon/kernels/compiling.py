@@ -1,4 +1,7 @@
-"""Numba's cache only saves time, so a read-only install or a full disk must not stop a run."""
+"""Numba's cache only saves time, so a read-only install or a full disk must not stop a run.
+
+It notices edits only to a kernel's own file. After editing what a kernel imports, delete the `__pycache__` beside it.
+"""
 
 import logging
 from collections.abc import Callable

@@ -65,10 +65,14 @@ def test_replaying_a_recorded_step_equals_running_it(lit, method, overrides):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("graph", [True, False])
-@pytest.mark.parametrize(("method", "overrides"), CASES)
-def test_training_on_a_gpu(lit, tmp_path, method, overrides, graph):
-    settings = scenes.quick(250, "trainer.accelerator=gpu", f"trainer.cuda_graph={graph}", *overrides)
-    result = recon.train(lit, tmp_path, method=method, overrides=settings)
-    assert np.abs(scenes.dented_ball(trimesh.load_mesh(result.mesh).vertices)).mean() < 0.009
-    assert recon.export(tmp_path, tmp_path / "again.ply").read_bytes() == result.mesh.read_bytes()
+@pytest.mark.parametrize(("method", "overrides"), [*CASES, ("near-field", ["data.gpu_gb=0"])])
+def test_training_on_a_gpu_is_as_good_as_on_a_cpu(lit, tmp_path, method, overrides):
+    def error(name, *more):
+        run = recon.train(lit, tmp_path / name, method=method, overrides=scenes.quick(250, *overrides, *more))
+        assert recon.export(run.folder, tmp_path / f"{name}.ply").read_bytes() == run.mesh.read_bytes()
+        return np.abs(scenes.dented_ball(trimesh.load_mesh(run.mesh).vertices)).mean()
+
+    # The devices draw other random numbers.
+    limit = 1.5 * error("cpu") + 0.001
+    assert error("eager", "trainer.accelerator=gpu", "trainer.cuda_graph=false") < limit
+    assert error("graph", "trainer.accelerator=gpu") < limit
