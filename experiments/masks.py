@@ -39,7 +39,7 @@ def dot(a: ndarray, b: ndarray) -> ndarray:
 class Scene:
     """An object with patches of 2% albedo, on a disc, before a backdrop that turns with the camera."""
 
-    def __init__(self, path: Path, material: str, rig: str, table_radius: float) -> None:
+    def __init__(self, path: Path, material: str, rig: str, table_radius: float, scale: float) -> None:
         mesh = trimesh.load(path, force="mesh")
         mesh.apply_translation(-mesh.bounds.mean(0)).apply_scale(RADIUS / np.linalg.norm(mesh.vertices, axis=1).max())
         table = trimesh.creation.cylinder(table_radius, 10, sections=128)
@@ -51,8 +51,9 @@ class Scene:
         turns = [(2 * np.pi * (i + 0.5) / count, radius) for count, radius in rings for i in range(count)]
         self.leds = np.array([[radius * np.cos(angle), radius * np.sin(angle), 0] for angle, radius in turns])
         self.power = 2.5 * self.distance**2 * np.random.default_rng(0).uniform(0.85, 1.15, len(turns))
-        focal = 0.42 * HEIGHT * self.distance / RADIUS
-        self.intrinsics = np.array([[focal, 0, (WIDTH - 1) / 2], [0, focal, (HEIGHT - 1) / 2], [0, 0, 1]])
+        self.shape = height, width = round(scale * HEIGHT), round(scale * WIDTH)
+        focal = 0.42 * height * self.distance / RADIUS
+        self.intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
 
     def faces_hit(self, origins: ndarray, directions: ndarray) -> ndarray:
         return self.embree.run(*(np.array(each, "f4", order="C") for each in np.broadcast_arrays(origins, directions)))
@@ -100,24 +101,24 @@ class Scene:
             light = np.vstack([self.direct(kind, points, normals, -directions, rotation, centre), room]).astype("f4")
             return kind, points, normals, light * (kind == np.arange(3)[:, None, None])
 
-        pixels = np.mgrid[:WIDTH, :HEIGHT].T.reshape(-1, 2)
+        pixels = np.mgrid[: self.shape[1], : self.shape[0]].T.reshape(-1, 2)
         kind, points, normals, light = shade(pixels)
-        kinds = kind.reshape(HEIGHT, WIDTH).astype("u1")
+        kinds = kind.reshape(self.shape).astype("u1")
         edge = cv2.morphologyEx(kinds, cv2.MORPH_GRADIENT, np.ones((3, 3))).ravel() > 0
         within = (pixels[edge, None] + (np.mgrid[:3, :3].T.reshape(9, 2) - 1) / 3).reshape(-1, 2)
         light[..., edge] = shade(within)[3].reshape(*light.shape[:2], -1, 9).mean(-1)
-        light = light.reshape(3, -1, HEIGHT, WIDTH)
+        light = light.reshape(3, -1, *self.shape)
 
         # What the object throws on the table, and hides of the room: one ray a pixel, smoothed.
         onward = unit(normals[kind == TABLE] + unit(random.normal(size=((kind == TABLE).sum(), 3)))).astype("f4")
         there = self.hit(points[kind == TABLE], onward, forward)
         met = there[0] == OBJECT
-        bounced, table = np.zeros((light.shape[1], HEIGHT * WIDTH), "f4"), (kinds == TABLE).astype("f4")
+        bounced, table = np.zeros((light.shape[1], kinds.size), "f4"), (kinds == TABLE).astype("f4")
         landed = np.flatnonzero(kind == TABLE)[met]
         bounced[:-1, landed] = self.direct(*(each[met] for each in there), -onward[met], rotation, centre).clip(0, 2)
         bounced[-1, landed] = -0.7
         weight = table / cv2.GaussianBlur(table, (0, 0), 5).clip(1e-6)
-        light[TABLE] += [cv2.GaussianBlur(each.reshape(HEIGHT, WIDTH), (0, 0), 5) * weight for each in bounced]
+        light[TABLE] += [cv2.GaussianBlur(each.reshape(self.shape), (0, 0), 5) * weight for each in bounced]
         return self.intrinsics @ np.c_[rotation, -rotation @ centre], kinds == OBJECT, light
 
 
@@ -132,8 +133,8 @@ def expose(
     board: bool = False,
 ) -> ndarray:
     """RGB frames under each LED, and then under none. The backdrop is mottled, and a board has 60% squares."""
-    mottle = cv2.resize(np.random.default_rng(2).uniform(0.5, 1.5, (9, 9)), (WIDTH, HEIGHT))
-    squares = np.where((np.mgrid[:HEIGHT, :WIDTH] // np.array([20, 45])[:, None, None]).sum(0) % 2 * board, 0.6, table)
+    mottle = cv2.resize(np.random.default_rng(2).uniform(0.5, 1.5, (9, 9)), light.shape[:1:-1])
+    squares = np.where((np.indices(mottle.shape) // np.array([20, 45])[:, None, None]).sum(0) % 2 * board, 0.6, table)
     frames = light[OBJECT] + squares.astype("f4") * light[TABLE] + (backdrop * mottle).astype("f4") * light[BACKDROP]
     frames = np.r_[frames[:-1], 0 * frames[:1]] + room * frames[-1]
     frames = np.array([cv2.GaussianBlur(frame, (0, 0), blur) for frame in frames]) if blur else frames
@@ -159,8 +160,10 @@ def write(
     (out / "lights.json").write_text(json.dumps({"frame": "camera", "lights": lights}))
 
 
-def render(out: Path, mesh: Path, material: str, rig: str, table_radius: float, views: int, **exposure: Any) -> None:
-    scene, random = Scene(mesh, material, rig, table_radius), np.random.default_rng(0)
+def render(
+    out: Path, mesh: Path, material: str, rig: str, table_radius: float, scale: float, views: int, **exposure: Any
+) -> None:
+    scene, random = Scene(mesh, material, rig, table_radius, scale), np.random.default_rng(0)
     write(out, scene, (scene.view(2 * np.pi * i / views + 0.3, random) for i in range(views)), **exposure)
 
 
@@ -191,7 +194,7 @@ if __name__ == "__main__":
     rendering.add_argument("--material", choices=MATERIALS, default="matte")
     rendering.add_argument("--rig", choices=RIGS, default="evalmvx")
     rendering.add_argument("--views", type=int, default=8)
-    defaults = {"table_radius": 60, "table": 0.05, "backdrop": 0.02, "room": 0.1, "noise": 0.002, "blur": 0}
+    defaults = {"table_radius": 60, "table": 0.05, "backdrop": 0.02, "room": 0.1, "noise": 0.002, "blur": 0, "scale": 1}
     for name, value in defaults.items():
         rendering.add_argument(f"--{name.replace('_', '-')}", type=float, default=value)
     for name in ("--board", "--ambient-frames"):
