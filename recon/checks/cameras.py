@@ -13,10 +13,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
-from recon.checks.camera_repairs import repairs
+from recon.checks.camera_repairs import orders, repairs
 from recon.checks.cones import Cones, Sight, groups, misfit
 from recon.checks.findings import MISPAIRED, Finding, Repair, declare, describe_order, unless_all
-from recon.checks.order import orders
 from recon.checks.outlines import evenly, outline_of
 from recon.data.capture import View
 

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 from numpy import ndarray
 
+from recon.checks.inspection import Inspection
+from recon.checks.outlines import evenly
 from recon.data.capture import View
 from recon.errors import ReconError
 from recon.evaluate.surface import Surface
 from recon.evaluate.truth import Truth
 from recon.evaluate.visibility import Sight, outside_masks, pixels_of
 
-PROBES, NORMAL_VIEWS = 20_000, 4
+PROBES, NORMAL_VIEWS = 20_000, 6
 LEAST_SCAN_SPAN, MOST_TRUE_DEGREES = 0.15, 25
 SKIP = "--skip-checks (for train and sweep, skip_checks=[truth])"
 FIX = f"Put it in the cameras' frame and units, or score it anyway with {SKIP}"
@@ -50,7 +51,7 @@ def check_truth(truth: Truth) -> None:
     if truth.mesh:
         check_mesh(truth.mesh, views, TRUTH)
     if truth.mesh and has_normals:
-        angles = Sight.of(truth.mesh, _few(views), PROBES, with_angles=True).angles
+        angles = Sight.of(truth.mesh, evenly(views, NORMAL_VIEWS), PROBES, with_angles=True).angles
         # A scan's faces may be wound either way.
         typical = np.nanmedian(90 - np.abs(np.concatenate(list(angles.values())) - 90))
         if typical > MOST_TRUE_DEGREES:
@@ -65,26 +66,9 @@ def check_truth(truth: Truth) -> None:
 
 
 def check_normals(views: Sequence[View], name: str) -> None:
-    """Normals face the camera, and point outward at the outline."""
-    away, outward = [], []
-    for view in _few(views):
-        normals, (rows, columns) = np.nan_to_num(view.cues["normal"]()), np.nonzero(view.mask)
-        some = slice(0, None, len(rows) // PROBES + 1)
-        away.append(np.einsum("ni,ni->n", normals[some], view.camera.directions(columns[some], rows[some])) > 0.1)
-        outline = -np.dstack(cv2.spatialGradient(view.mask.astype(np.uint8)))[rows, columns]
-        on_it = np.flatnonzero(outline[:, 0] | outline[:, 1])
-        outline, normals = outline[on_it], normals[on_it]
-        outward.append((outline * (normals @ view.camera.rotation[:2].T)).sum(0) / abs(outline).sum(0).clip(min=1))
-    if np.concatenate(away).mean() > 0.2 or np.mean(outward, 0).min() < -0.1:
-        raise ReconError(
-            f"{name} face away from the camera or into the outline, so their axes are not the expected ones. Store x "
-            "right, y up and z toward the viewer as red, green and blue, or declare their frame in capture.yaml. "
-            f"If they are right, use {SKIP}"
-        )
-
-
-def _few(views: Sequence[View]) -> Sequence[View]:
-    return views[:: -(-len(views) // NORMAL_VIEWS)]
+    for finding in Inspection(evenly(views, NORMAL_VIEWS), ["pairing"]).cues(["normal"]).get("normals", []):
+        if finding.is_fault:
+            raise ReconError(f"{name} are not in the expected axes: {finding} If they are right, use {SKIP}")
 
 
 def _size(views: Sequence[View]) -> float:

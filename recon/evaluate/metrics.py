@@ -21,20 +21,18 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 
-Metrics = dict[str, float]
-
 
 @dataclass
 class _Choice:
     views: Views
 
 
-def score(mesh: Surface, truth: Truth, views: Sequence[View]) -> Metrics:
+def score(mesh: Surface, truth: Truth, views: Sequence[View]) -> dict[str, float]:
     """The default protocol's scores that depend on rays through the views' masks."""
     return evaluate(mesh, replace(truth, capture=Capture(tuple(views)), scan=None))
 
 
-def evaluate(mesh: Surface, truth: Truth) -> Metrics:
+def evaluate(mesh: Surface, truth: Truth) -> dict[str, float]:
     """The default protocol's scores, for a mesh and truth that are known to be in the cameras' frame."""
     protocols.default(sheet := protocols.Sheet(), mesh, truth)
     return sheet.scores
@@ -86,12 +84,14 @@ def eval(
             frames.check_mesh(estimate, truth.capture.views)
         protocols.PROTOCOLS[protocol](sheet, estimate, truth)
     else:
+        pairs = [(estimate[view.index].within(view.mask), view) for view in protocols.views_with_normals(truth)]
         if not skip_checks:
-            frames.check_normals(estimate.views, f"the normals in {path}")
-        estimate = estimate.select(views, []) if views else estimate
-        pairs = zip(estimate.views, protocols.views_with_normals(truth), strict=True)
+            frames.check_normals([view for view, _ in pairs], f"the normals in {path}")
         sheet.add_angles({a.index: degrees_between(a.cues["normal"](), b.cues["normal"]()) for a, b in pairs})
-    log.info("Protocol: %s, with distances in %s", protocol, units := _units(truth, protocol))
+    units = f"{truth.unit:g} mm" if isinstance(truth.unit, float | int) else truth.unit or "capture units"
+    if truth.unit and protocol != "default":
+        units = "mm"
+    log.info("Protocol: %s, with distances in %s", protocol, units)
     for side, steps in sheet.culled.items():
         log.info("Culled from the %s: %s", side, ", ".join(f"{step} {share:.2%}" for step, share in steps.items()))
     if views is None and sheet.scores.get("mask_hit", 1) < frames.TRUTH.least_hit:
@@ -100,18 +100,10 @@ def eval(
     return facts.pop("scores") | {"format": FORMAT, "protocol": protocol, "units": units} | facts
 
 
-def _read_normal_maps(folder: Path, data: Path, format: str | None) -> Capture:
+def _read_normal_maps(folder: Path, data: Path, format: str | None) -> dict[int, View]:
     """Paired with the views as `data.normals` would be."""
     folder = folder / "normal" if (folder / "normal").is_dir() else folder
     capture = read_capture(data, format, str(folder.resolve()))
     if "normal" not in capture.cues:
         raise ReconError(f"the normal maps to score: {capture.absent.get('normal', 'this layout takes none')}")
-    return capture
-
-
-def _units(truth: Truth, protocol: str) -> str:
-    if truth.unit is None:
-        return "capture units"
-    if protocol != "default":
-        return "mm"
-    return truth.unit if isinstance(truth.unit, str) else f"{truth.unit:g} mm"
+    return {view.index: view for view in capture.views}

@@ -51,9 +51,11 @@ class Surface:
 
     def sample(self, count: int) -> Float[ndarray, "count 3"]:
         """Evenly by area, and the same every time."""
-        mesh = trimesh.Trimesh(self.vertices, self.faces, process=False)
-        points, faces = trimesh.sample.sample_surface(mesh, count, seed=0)[:2]
-        return points[np.argsort(faces, kind="stable")]  # Neighbours together, for the cache.
+        random, areas = np.random.default_rng(0), igl.doublearea(self.vertices, self.faces)
+        faces, steps = random.choice(len(areas), count, p=areas / areas.sum()), random.random((count, 2))
+        u, v = np.where(steps.sum(1, keepdims=True) > 1, 1 - steps, steps).T[..., None]
+        a, b, c = self.vertices[self.faces[faces].T]
+        return (a + u * (b - a) + v * (c - a))[np.argsort(faces, kind="stable")]  # Neighbours together, for the cache.
 
     def normals(self, faces: Int[ndarray, "n"]) -> Float[ndarray, "n 3"]:
         a, b, c = self.vertices[self.faces[faces].T]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
@@ -85,8 +86,8 @@ def outside_masks(views: Sequence[View], points: Float[ndarray, "n 3"], margin: 
 def visible(mesh: Surface, views: Sequence[View], points: Float[ndarray, "n 3"], clear: bool = False) -> ndarray:
     """Which of the mesh's own points are in some view's frame, unhidden by the mesh, and if `clear` not ignored."""
     seen = np.zeros(len(points), bool)
-    for view in views:
-        pending = np.flatnonzero(~seen)
+    for view, first in product(views, range(0, len(points), RAYS_AT_ONCE)):
+        pending = first + np.flatnonzero(~seen[first : first + RAYS_AT_ONCE])
         (rows, columns), framed = pixels_of(view, points[pending])
         pending = pending[framed][~view.ignored[rows, columns] if clear and view.ignored is not None else ...]
         ways = points[pending] - view.camera.centre

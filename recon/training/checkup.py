@@ -96,23 +96,21 @@ def check(
         except ReconError as error:
             errors += [str(error)] * is_sound
 
-    lights, lit = [], evenly(capture.views, LIGHTS_DRAWN) if "olat" in capture.cues else []
+    lights = []
     with suppress(ReconError):  # Any trouble with their file is reported with the cue.
-        lights = [view.lights() for view in lit if view.lights]
+        if "olat" in capture.cues:
+            lights = [view.lights() for view in evenly(capture.views, LIGHTS_DRAWN) if view.lights]
     accused = {index for findings in found.values() for each in findings if each.is_fault for index in each.views}
     outlined = list(capture.views)
     if hull and not capture.has_masks:
         outlined = [replace(view, mask=edge < 0) for view, edge in zip(outlined, hull.edges, strict=True)]
-    pictures = {
-        out / "cameras.png": draw_cameras(inspection.sights, hull, lights, accused),
-        out / "silhouettes.png": draw_silhouettes(outlined, hull, accused),
-    }
-    for path, picture in pictures.items():
-        write_image(path, picture)
+    pictures = [out / "cameras.png", out / "silhouettes.png"]
+    write_image(pictures[0], draw_cameras(inspection.sights, hull, lights, accused))
+    write_image(pictures[1], draw_silhouettes(outlined, hull, accused))
     contents = _contents(capture, hull, lights)
     if not is_sound and capture.cues:
         contents["cues"] += " (not checked until the cameras and masks are right)"
-    report = Report(contents, _presets(capture, layers), found, list(pictures))
+    report = Report(contents, _presets(capture, layers), found, pictures)
     if messages := [*dict.fromkeys(errors), *faults(found)]:
         raise CheckError("\n  ".join(messages), report)
     return report
@@ -149,15 +147,14 @@ def _contents(capture: Capture, hull: Hull | None, lights: Sequence[Lights]) -> 
 def _presets(capture: Capture, layers: Sequence[Tree]) -> dict[str, str | None]:
     if len(capture.views) < 2:
         return dict.fromkeys(presets.methods(), "training needs two views or more")
-    reasons: dict[str, str | None] = {}
+    reasons: dict[str, str | None] = dict.fromkeys(presets.methods())
     capture, level = plan.with_derived(capture), plan.log.level
     # What one preset would drop is no news here.
     plan.log.setLevel(logging.WARNING)
     try:
-        for name in presets.methods():
+        for name in reasons:
             try:
                 plan.configure(name, layers, capture)
-                reasons[name] = None
             except ReconError as error:
                 reasons[name] = str(error)
     finally:
