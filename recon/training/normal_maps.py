@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from recon.checks.inspection import Inspection, enforce
 from recon.config import Data, Tree, override_layers, resolve, section
@@ -136,21 +138,31 @@ def _many(data: Path, layers: Sequence[Tree]) -> list[Estimate]:
 @torch.no_grad()
 def _observations(system: System, view: int) -> list[np.ndarray]:
     """The arguments of `solve`: each pixel's direct light alone, and NaN in cast shadows."""
-    pixels, parts = system.pixels, []
-    first, surface = pixels.starts[view], system.shared["occluder"].cache
+    pixels, first, parts = system.pixels, system.pixels.starts[view], []
     for chunk in (pixels.rows[first : pixels.starts[view + 1]].nonzero()[:, 0] + first).split(RAYS_AT_ONCE):
         batch = pixels.batch(chunk)
-        rendering = system.observe(batch).rendering
-        points, normal = rendering.surface, torch.nn.functional.normalize(system.field(rendering.surface)[1], dim=1)
+        points = system.render(batch).surface
         arriving, intensity = system.shared["lights"](batch.view, points)
-        albedo, jitter = system.shared["material"](points).albedo, system.clock.uniform("bounces", RAYS_AT_ONCE, 2)
-        bounced = transport.bounced(surface, pixels, batch.view, points, normal, albedo, jitter[: len(chunk)], BOUNCES)
-        pairs = torch.arange(arriving.distance.numel(), device=chunk.device)
-        lit = batch.valid["olat"] & ~transport.shadowed(surface, points, normal, arriving, pairs)
+        albedo = system.shared["material"](points).albedo
+        bounced, shadowed = _transport(system, batch.view, points, albedo)
         reflected = (batch.cues["olat"] - albedo[:, None] * bounced) / (arriving.strength[..., None] * intensity)
+        lit = batch.valid["olat"] & ~shadowed
         part = reflected.where(lit[..., None], torch.nan), arriving.direction.permute(1, 2, 0), -batch.directions
         parts.append([each.cpu().numpy() for each in part])
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+def _transport(system: System, view: Tensor, points: Tensor, albedo: Tensor) -> tuple[Tensor, Tensor]:
+    """Bounced light and shadows. They are no finer than the cached surface, so the points in a cell of it share them."""
+    surface = system.shared["occluder"].cache
+    cells = (points / surface.spacing).floor().long().cpu().numpy() @ [1 << 40, 1 << 20, 1]
+    _, chosen, shared = np.unique(cells, return_index=True, return_inverse=True)
+    view, points, albedo = view[chosen], points[chosen], albedo[chosen]
+    normal, arriving = normalize(system.field(points)[1], dim=1), system.shared["lights"](view, points)[0]
+    jitter = system.clock.uniform("bounces", RAYS_AT_ONCE, 2)[: len(chosen)]
+    bounced = transport.bounced(surface, system.pixels, view, points, normal, albedo, jitter, BOUNCES)
+    pairs = torch.arange(arriving.distance.numel(), device=points.device)
+    return bounced[shared], transport.shadowed(surface, points, normal, arriving, pairs)[shared]
 
 
 def _copy(reader: Reader, data: Path, capture: Capture, folder: Path) -> None:
