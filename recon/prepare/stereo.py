@@ -34,7 +34,8 @@ def by_normals(hull: Hull, pixels: Pixels, step: float) -> list[Map]:
 
     def search(own: Map) -> Map:
         depths, scores = _sweep(hull, own, _partners(own, maps, 6), step, _agreement)
-        at_hull = np.where((scores >= 0).cumsum(0) <= 2, scores, 0).max(0)
+        # A box filter's running sums can leave a score just under zero.
+        at_hull = np.where((scores > -1).cumsum(0) <= 2, scores, 0).max(0)
         found = (scores.max(0) > at_hull + LEAD) & own.values.any(2)
         return Map(own.camera, np.where(found, depths[scores.argmax(0)], np.nan))
 

@@ -6,7 +6,6 @@ backdrop even metal stands out, while in a cluttered room it takes agreement bet
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from torch.nn import functional
 from recon.data.bounds import Bounds
 from recon.data.capture import Capture, View
 from recon.data.hull import Hull, box_at, visual_hull
+from recon.data.images import in_threads
 from recon.data.layout.maps import GAMMA
 from recon.data.pixels import ROUGH
 from recon.data.region import Ball, search_ball
@@ -69,8 +69,7 @@ def surveyed_hull(capture: Capture, box: Sequence[float] | None, bounds: Bounds 
 
 def _outlined(views: Sequence[View], ball: Ball, box: Sequence[float] | None) -> tuple[list[View], ndarray]:
     """The views with rough masks, and the corners of a box around the surface that they show."""
-    with ThreadPoolExecutor(min(torch.get_num_threads(), 4)) as pool:
-        photos = list(pool.map(partial(_photo, ball), views))
+    photos = in_threads(partial(_photo, ball), views)
     volume, outlined, seen = _fit(photos).detach(), [], []
     up, floor = _table(volume, torch.cat([photo.flatten(0, 1) for photo in photos]))
     low, high = (np.reshape(box, (2, 3)) - ball.centre) / ball.radius if box else (-2, 2)
