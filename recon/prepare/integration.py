@@ -65,9 +65,8 @@ def integrate(
     level, region = _solve(mask[top::stride, left::stride], focal, *(x[kept] for x in (normals, rays, facing, known)))
     # Each pixel that was left out hangs on the nearest that was kept.
     source = _nearest(kept, rows, columns)
-    depth = np.exp(
-        level[source] / focal + _chords(normals, rays, np.flatnonzero(kept)[source], np.arange(len(rows)))[0]
-    )
+    rise = _chords(normals, rays, np.flatnonzero(kept)[source], np.arange(len(rows)))[0]
+    depth = np.exp(level[source] / focal + rise)
     return Integral(depth / np.median(depth), region[source])
 
 

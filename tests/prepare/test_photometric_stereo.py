@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from recon.prepare.photometric_stereo import solve
+from recon.data.lights import Lights
+from recon.prepare.photometric_stereo import observations, solve
 
 PIXELS = 500
 UP = np.array([0.0, 0.0, 1.0])
@@ -68,6 +69,17 @@ def test_unmarked_shadows_and_near_lights():
     assert shadowed.mean() > 0.25
     estimate = run(render(normals, lights) * ~shadowed + 0.003, lights)
     assert degrees(estimate.normal, normals).mean() < 2
+
+
+def test_observations_undo_falloff_and_keep_the_padding_for_absent_lights():
+    centre, offset = np.array([5.0, 0, 0]), np.array([[0, 0, 2.0]])
+    position, axis = np.array([[5.0, 0, 0, 1], [7, 0, 0, 1]]), np.tile(UP, (2, 1))
+    lights = Lights(position, axis, np.array([0, 2.0]), np.full((2, 3), 4.0), np.arange(2), on_camera=False)
+    radiance = np.array([1, 1, np.nan], np.float32)[None, :, None].repeat(3, 2)
+    reflected, to_light, to_camera = observations(radiance, lights, centre, offset)
+    np.testing.assert_allclose(reflected[0, :, 0], [1, 4, np.nan], rtol=1e-5)
+    np.testing.assert_allclose(to_light[0, :2], [-UP, unit(np.array([1, 0, -1]))], atol=1e-6)
+    np.testing.assert_allclose(to_camera, [-UP])
 
 
 def test_confidence_ranks_the_error():
