@@ -3,12 +3,10 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import get_args
 
-import cv2
 import numpy as np
 
 from recon.checks.cameras import check_cameras, check_masks
@@ -20,8 +18,8 @@ from recon.checks.outlines import evenly, outline_of
 from recon.checks.pairing import Owner, check_pairing, owner
 from recon.checks.polarization import check_polarization
 from recon.checks.samples import Sample, probe_of
-from recon.data.capture import View
-from recon.data.images import read_header
+from recon.data.capture import View, check_files
+from recon.data.images import in_threads
 from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
@@ -77,21 +75,11 @@ class Inspection:
         return dict(found)
 
     def files(self, cue: str) -> None:
-        """Raise if any view's files cannot be read. Of views whose headers are sound and alike, one is decoded."""
-        read = self._samples[cue].keys()
-        known: set[object] = set()
-        for view in sorted(self._views.values(), key=lambda view: view.index not in read):
-            if not (source := view.sources.get(cue)):
-                continue
-            headers = frozenset(read_header(path, verify=True) for path in source.files().paths)
-            if view.index not in read and (None in headers or (source.shape, headers) not in known):
-                view.cues[cue]()
-            known.add((source.shape, headers))
+        """Raise if any view's files cannot be read."""
+        check_files(list(self._views.values()), cue, decoded=self._samples[cue].keys())
 
     def _read_all(self, cue: str, indices: Collection[int]) -> None:
-        with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
-            for _ in pool.map(partial(self._read, cue), sorted(set(indices) - self._samples[cue].keys())):
-                pass
+        in_threads(lambda index: len(self._read(cue, index)), sorted(set(indices) - self._samples[cue].keys()))
 
     def _read(self, cue: str, index: int) -> np.ndarray:
         view = self._views[index]

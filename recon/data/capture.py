@@ -41,7 +41,7 @@ class Source:
     shape: tuple[int, ...]
     """Of the view's mask, as it was saved."""
     frames: Callable[[], Iterable[Float[ndarray, "pixels ..."]]]
-    """The cue at every pixel of the frame, unchecked: once, or for each light."""
+    """The cue at every pixel of the frame, unchecked: once, or for each light. Under the mask, it is the loader's."""
 
 
 class Flash(NamedTuple):

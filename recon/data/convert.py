@@ -16,11 +16,11 @@ from numpy import ndarray
 from recon.data.calibrations.matrices import MOST_POINTS, POINTS
 from recon.data.camera import Camera
 from recon.data.capture import Capture, View, check_files
-from recon.data.images import FLIP_YZ, holds_floats, in_threads, read_header, sixteen_bits, write_image
+from recon.data.images import FLIP_YZ, holds_floats, in_threads, read_header, sixteen_bits, under, write_image
 from recon.data.layout import DECLARATION, TRUE_NORMALS
-from recon.data.layout.maps import GAMMA
+from recon.data.layout.maps import GAMMA, rgb
 from recon.data.lights import lights_tree
-from recon.data.polarization import ANGLES, angle_of, degree_of
+from recon.data.polarization import ANGLES, angle_of, behind_polarizers, degree_of
 from recon.data.readers import Reader, check_named_normals, find_reader, reading_settings
 from recon.data.readers.native import write_cameras
 from recon.data.sensor import SATURATED
@@ -120,10 +120,8 @@ def _write_cue(cue: str, views: Sequence[View], folder: Path) -> bool:
     are_usual = (are_native and all(_is_usual(cue, path) for path in paths) for paths, are_native in files.values())
     if is_copied := len(files) == len(views) and all(are_usual):
         check_files(views, cue)
-    elif cue == "polar":
-        _write_polar(views, folder)
     else:
-        in_threads(partial(_recode, cue, folder), views)
+        _recode(cue, views, folder)
     for index, (paths, _) in files.items():
         for number, path in enumerate(paths):
             if is_copied:
@@ -152,62 +150,71 @@ def _copy(source: Path, target: Path) -> None:
     shutil.copyfile(source, target)
 
 
-def _frames(cue: str, view: View, values: ndarray) -> Iterator[Float[ndarray, "height width ..."]]:
-    """With `values` under the mask, and around it what the reader can give."""
-    parts = list(np.moveaxis(values, 1, 0)) if cue == "olat" else [values]
-    is_partial = cue in view.sources and not view.mask.all()
-    for part, background in zip(parts, view.sources[cue].frames() if is_partial else [0] * len(parts), strict=True):
-        frame = np.empty((view.mask.size, *part.shape[1:]), np.float32)
-        frame[:] = background
-        frame[np.flatnonzero(view.mask)] = part
-        yield frame.reshape(*view.mask.shape, *part.shape[1:])
-
-
-def _recode(cue: str, folder: Path, view: View) -> None:
-    if cue not in ("normal", "depth", "olat", "image", "flash", "albedo", "confidence"):
+def _recode(cue: str, views: Sequence[View], folder: Path) -> None:
+    """In 16 bits if those can hold it, and otherwise in floats."""
+    if cue not in ("normal", "depth", "olat", "polar", "image", "flash", "albedo", "confidence"):
         raise ReconError(f"the native layout cannot hold the '{cue}' cue. Train on the capture as it is")
-    values, originals = view.cues[cue](), view.sources[cue].files().paths if cue in view.sources else ()
-    # In an LED image, white stands for a saturated value. Elsewhere, resampling rounds it to just over 1.
-    fits = _fits(values) if cue == "olat" else cue != "depth" and np.isfinite(values).all() and _fits(values, 1 + 1e-6)
-    fits = fits and not (originals and holds_floats(originals[0]))
-    for number, frame in enumerate(_frames(cue, view, values)):
-        stem = _stem(cue, folder, view.index, number)
-        if cue == "normal":
-            write_image(stem.with_suffix(".png"), sixteen_bits((frame @ view.camera.rotation.T * FLIP_YZ + 1) / 2))
-        elif fits:
-            coded = frame.clip(0) ** (1 / GAMMA) if cue in ("image", "flash") else frame
-            write_image(stem.with_suffix(".png"), sixteen_bits(coded, nan=cue == "olat"))
-        else:
-            write_image(stem.with_suffix(".exr"), frame[..., :1] if cue == "depth" else frame)
-
-
-def _write_polar(views: Sequence[View], folder: Path) -> None:
-    """In one form for all views: four angles if they fit in integers, or else Stokes images or angle maps."""
-    has_intensity = all("image" in view.cues for view in views)
-
-    def as_integers(view: View) -> bool:
-        if fits := _fits(_behind_polarizers(stokes := view.cues["polar"]())):
-            for number, frame in enumerate(_behind_polarizers(*_frames("polar", view, stokes))):
-                write_image(_stem("polar", folder, view.index, number).with_suffix(".png"), sixteen_bits(frame, nan=1))
-        return fits
-
-    def as_floats(view: View) -> None:
-        (stokes,) = _frames("polar", view, view.cues["polar"]())
-        parts = np.moveaxis(stokes, -1, 0) if has_intensity else (angle_of(stokes), degree_of(stokes))
-        for name, frame in zip(("s0", "s1", "s2") if has_intensity else ("angle", "degree"), parts, strict=True):
-            write_image(folder / f"{view.index:03}/{name}.exr", frame)
-
-    # The first view usually decides.
-    if not (has_intensity and as_integers(views[0]) and all(in_threads(as_integers, views[1:]))):
+    views[0].cues[cue]()  # Unlike whole frames, this refuses a wrong convention.
+    as_integers, as_floats = partial(_as_integers, cue, folder), partial(_as_floats, cue, folder)
+    if cue != "polar":
+        in_threads(lambda view: as_integers(view) or as_floats(view), views)
+    # Polarization has one form in all views, which the first usually decides.
+    elif not (as_integers(views[0]) and all(in_threads(as_integers, views[1:]))):
         shutil.rmtree(folder, ignore_errors=True)
         in_threads(as_floats, views)
 
 
-def _behind_polarizers(stokes: Float[ndarray, "*n 3"]) -> Float[ndarray, "4 *n"]:
-    s0, s1, s2 = np.moveaxis(stokes, -1, 0)
-    return np.stack([s0 + s1, s0 + s2, s0 - s1, s0 - s2]) / 2
+def _frames(cue: str, view: View) -> Iterator[Float[ndarray, "height width ..."]]:
+    """One, or one for each light. Around the mask they hold what the reader can give."""
+    if cue in view.sources:
+        for values in view.sources[cue].frames():
+            if cue == "normal":  # Only the object's pixels tell whether its floats are signed.
+                values[view.mask.ravel()] = view.cues[cue]()
+            yield (rgb(values) if cue == "olat" else values).reshape(*view.mask.shape, -1, *values.shape[2:])
+        return
+    for values in np.moveaxis(view.cues[cue](), 1, 0) if cue == "olat" else [view.cues[cue]()]:
+        frame = np.zeros((*view.mask.shape, *values.shape[1:]), np.float32)
+        frame[view.mask] = values
+        yield frame
 
 
-def _fits(values: ndarray, most: float = SATURATED - 1e-4) -> bool:
-    """NaN aside."""
-    return bool(np.fmin.reduce(values, None) > -1e-6 and DIMMEST <= np.fmax.reduce(values, None) <= most)
+def _as_integers(cue: str, folder: Path, view: View) -> bool:
+    """False, and no file is left, if the values under the mask do not fit."""
+    if cue == "normal":
+        coded = (next(_frames(cue, view)) @ view.camera.rotation.T * FLIP_YZ + 1) / 2
+        write_image(folder / f"{view.index:03}.png", sixteen_bits(coded))
+        return True
+    originals = view.sources[cue].files().paths[:1] if cue in view.sources else ()
+    needs_floats = "image" not in view.cues if cue == "polar" else cue == "depth" or any(map(holds_floats, originals))
+    if needs_floats:
+        return False
+    # In LED images and angles, white stands for a saturated value. Elsewhere, resampling rounds it to just over 1.
+    saturates, peak, written = cue in ("olat", "polar"), 0.0, []
+    most = SATURATED - 1e-4 if saturates else 1 + 1e-6
+    for number, frame in enumerate(behind_polarizers(*_frames(cue, view)) if cue == "polar" else _frames(cue, view)):
+        values = under(view.mask, frame)
+        peak = np.fmax(peak, np.fmax.reduce(values, None))
+        if peak > most or (values <= -1e-6).any() or (not saturates and np.isnan(values).any()):
+            break
+        written.append(_stem(cue, folder, view.index, number).with_suffix(".png"))
+        coded = frame.clip(0) ** (1 / GAMMA) if cue in ("image", "flash") else frame
+        write_image(written[-1], sixteen_bits(coded, nan=saturates))
+    else:
+        if peak >= DIMMEST:
+            return True
+    for path in written:
+        path.unlink()
+    return False
+
+
+def _as_floats(cue: str, folder: Path, view: View) -> None:
+    place = folder / f"{view.index:03}"
+    for number, frame in enumerate(_frames(cue, view)):
+        if cue != "polar":
+            parts = {_stem(cue, folder, view.index, number): frame[..., :1] if cue == "depth" else frame}
+        elif "image" in view.cues:
+            parts = {place / f"s{i}": frame[..., i] for i in range(3)}
+        else:
+            parts = {place / "angle": angle_of(frame), place / "degree": degree_of(frame)}
+        for stem, part in parts.items():
+            write_image(stem.with_suffix(".exr"), part)

@@ -1,6 +1,6 @@
 """Lens distortion, and resampling a view into a pinhole frame."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
 from pathlib import Path
@@ -95,16 +95,17 @@ def undistorted(view: View, distortion: Distortion, mask_path: Path) -> View:
     ignored = ~frame.inside if view.ignored is None else ~frame.inside | (frame.remap(view.ignored) > 0) & ~mask
 
     def resampled(cue: str, load: CueLoader) -> ndarray:
-        frame = find_frame()
-        return _resample(cue, load(), view.mask, frame.columns[mask], frame.rows[mask])
+        return _resampler(cue, view.mask, mask, find_frame())(load())
 
     def remapped(cue: str, source: Source) -> Iterator[ndarray]:
         frame, blend = find_frame(), cv2.INTER_NEAREST if cue == "depth" else cv2.INTER_LINEAR
+        resample = _resampler(cue, view.mask, mask, frame)
         for values in source.frames():
             planes = np.moveaxis(values.reshape(*source.shape, -1), 2, 0)
-            image = np.dstack([frame.remap(plane, blend) for plane in planes])
-            image[~frame.inside] = 0
-            yield image.reshape(-1, *values.shape[1:])
+            image = np.dstack([frame.remap(plane, blend) for plane in planes]).reshape(-1, *values.shape[1:])
+            image[np.flatnonzero(~frame.inside)] = 0
+            image[np.flatnonzero(mask)] = resample(values.compress(view.mask.ravel(), axis=0))
+            yield image
 
     def bent(cue: str, source: Source) -> Source:
         return Source(lambda: source.files()._replace(are_native=False), source.shape, partial(remapped, cue, source))
@@ -159,10 +160,11 @@ def _frame(flat: tuple[float, ...], distortion: Distortion, shape: tuple[int, in
     return _Frame(intrinsics, np.where(inside, columns, 0)[crop], np.where(inside, rows, 0)[crop], inside[crop], rim)
 
 
-def _resample(cue: str, values: ndarray, mask: ndarray, columns: ndarray, rows: ndarray) -> ndarray:
-    """Bilinear among the pixels of the source's `mask`. A value that NaN contributes to is NaN."""
+def _resampler(cue: str, mask: ndarray, target: ndarray, frame: _Frame) -> Callable[[ndarray], ndarray]:
+    """From the pixels of the source's `mask` to those of the frame's `target`. Bilinear, and NaN spreads."""
     from scipy.sparse import csr_array
 
+    columns, rows = frame.columns[target], frame.rows[target]
     numbers = np.pad(np.cumsum(mask, dtype=np.int32).reshape(mask.shape) * mask - 1, 1, constant_values=-1)
     left, top, width = np.floor(columns), np.floor(rows), numbers.shape[1]
     corner = (top.astype(int) + 1) * width + left.astype(int) + 1
@@ -170,9 +172,13 @@ def _resample(cue: str, values: ndarray, mask: ndarray, columns: ndarray, rows: 
     x, y = (columns - left).astype(float), (rows - top).astype(float)
     weights = np.stack([(1 - y) * (1 - x), (1 - y) * x, y * (1 - x), y * x], 1, dtype=np.float32) * (sources >= 0)
     if cue == "depth":  # A blend would bridge its steps.
-        return values[sources[np.arange(len(sources)), weights.argmax(1)]]
+        return lambda values: values[sources[np.arange(len(sources)), weights.argmax(1)]]
     weights /= reduce(np.add, weights.T)[:, None]
-    matrix = csr_array((weights.ravel(), sources.ravel(), np.arange(0, sources.size + 1, 4)), (len(x), len(values)))
+    matrix = csr_array((weights.ravel(), sources.ravel(), np.arange(0, sources.size + 1, 4)), (len(x), mask.sum()))
     matrix.eliminate_zeros()
-    blend = (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
-    return blend / np.linalg.norm(blend, axis=1, keepdims=True) if cue == "normal" else blend
+
+    def resample(values: ndarray) -> ndarray:
+        blend = (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+        return blend / np.linalg.norm(blend, axis=1, keepdims=True) if cue == "normal" else blend
+
+    return resample

@@ -12,6 +12,12 @@ def stokes_from_angles(frames: Float[ndarray, "4 *n"]) -> Float[ndarray, "*n 3"]
     return np.stack([frames.sum(0) / 2, frames[0] - frames[2], frames[1] - frames[3]], -1)
 
 
+def behind_polarizers(stokes: Float[ndarray, "*n 3"]) -> Float[ndarray, "4 *n"]:
+    """The inverse of `stokes_from_angles`."""
+    s0, s1, s2 = np.moveaxis(stokes, -1, 0)
+    return np.stack([s0 + s1, s0 + s2, s0 - s1, s0 - s2]) / 2
+
+
 def stokes_from_polarization(
     s0: Float[ndarray, "*#n"] | float, angle: Float[ndarray, "*#n"], degree: Float[ndarray, "*#n"] | float
 ) -> Float[ndarray, "*n 3"]:

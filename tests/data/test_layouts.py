@@ -303,6 +303,15 @@ def test_convert_keeps_floats_and_the_background_through_a_lens(tmp_path):
     assert (background := read_capture(out).views[1].cues["image"]()).min() > 0.19 and len(background) >= 24 * 32
 
 
+def test_convert_decodes_each_led_image_of_a_later_view_once(tmp_path, monkeypatch):
+    rigs, decoded, decode = datasets.diligent_mv(tmp_path / "data", ALIKE), [], cv2.imdecode
+    save(tmp_path / "data/capture.yaml", "olat: {gamma: 1}")
+    monkeypatch.setattr(cv2, "imdecode", lambda data, flags: decoded.append(data.tobytes()) or decode(data, flags))
+    out = recon.convert(tmp_path / "data", tmp_path / "out")
+    assert decoded.count((tmp_path / "data/view_03/002.png").read_bytes()) == 1 and (out / "originals/olat").exists()
+    assert_is_scene(read_capture(out), ALIKE, "olat", rigs)
+
+
 def test_convert_keeps_what_integers_cannot_hold(tmp_path):
     folder = tmp_path / "data"
     datasets.diligent_mv(folder, ALIKE)

@@ -91,6 +91,7 @@ def truncate(path):
         (lambda f: (f / "cameras.npz").unlink(), "cameras.npz is missing"),
         (lambda f: truncate(f / "cameras.npz"), "cameras.npz is truncated"),
         (lambda f: edit_cameras(f, lambda m: m | {"world_mat_3": np.zeros((4, 4))}), "world_mat_3 must be"),
+        (lambda f: edit_cameras(f, lambda m: m | {"world_mat_3": np.eye(4) + 1e308 * np.eye(4, k=3)}), "_3 must be"),
         (lambda f: edit_cameras(f, lambda m: m | {"world_mat_3": np.array([{}])}), "cameras.npz"),
         (lambda f: edit_cameras(f, lambda m: {"world_mat_0": m["world_mat_0"]}), "no world_mat_1"),
         (lambda f: truncate(f / "mask/002.png"), "002.png is truncated"),

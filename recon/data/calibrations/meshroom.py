@@ -24,7 +24,7 @@ def read(path: Path, tree: Any) -> Calibration:
                 matrix, *rest = _lens(path, lenses[str(view["intrinsicId"])], version)
                 # World to camera by columns is camera to world by rows.
                 camera = posed(matrix, np.c_[numbers(pose["rotation"], 3, 3), numbers(pose["center"], 3)])
-                shots.append(Shot.of(view["path"], camera, *rest, {"image": str(view["path"])}))
+                shots.append(Shot.of(name := str(view["path"]), camera, *rest, {"image": name}))
 
     def points() -> np.ndarray:
         with parsing(path, "Meshroom's SfM data"):

@@ -101,8 +101,7 @@ def posed(matrix: Float[ndarray, "3 3"], to_world: Float[ndarray, "rows 4"]) -> 
 
 def projecting(projection: ndarray, name: str) -> Camera:
     """From K[R|t]. It keeps the rays even if R is not quite a rotation."""
-    if projection.shape not in ((3, 4), (4, 4)) or not (
-        np.isfinite(projection).all() and np.linalg.matrix_rank(projection[:3, :3]) == 3
-    ):
+    is_matrix = projection.shape in ((3, 4), (4, 4)) and (np.abs(projection) < 1e30).all()
+    if not is_matrix or np.linalg.matrix_rank(projection[:3, :3]) < 3:
         raise ReconError(f"{name} must be a finite 4 x 4 matrix with K[R|t] in its first three rows")
     return Camera.from_projection(projection[:3])
