@@ -44,7 +44,7 @@ def check_masks(views: Sequence[View], sights: Sequence[Sight]) -> list[Finding]
     """An object is seen more in the frame than on its border. A close-up may not be, but its gaps form no solid."""
     border = np.array([np.r_[view.mask[[0, -1]].ravel(), view.mask[:, [0, -1]].ravel()].mean() for view in views])
     mended, inverted = list(sights), []
-    for i in np.flatnonzero(border > MUCH):
+    for i in np.flatnonzero(border > MUCH).tolist():
         view = views[i]
         inverse = ~view.mask if view.ignored is None else ~(view.mask | view.ignored)
         if border[i] > view.mask.mean() and inverse.mean() > LEAST_OBJECT:

@@ -69,9 +69,10 @@ class Inspection:
             if "pairing" in self._checks and len(self.sights) > 1:
                 mispaired = check_pairing(cue, self._owners[cue], len(samples), list(self._views))
                 found["pairing"] += mispaired
-            name, check = CUE_CHECKS.get(cue, (None, None))
-            if check and name in self._checks and not mispaired:
-                found[name] = check(samples, self.sights)
+            if cue in CUE_CHECKS and not mispaired:
+                name, check = CUE_CHECKS[cue]
+                if name in self._checks:
+                    found[name] = check(samples, self.sights)
         return dict(found)
 
     def files(self, cue: str) -> None:

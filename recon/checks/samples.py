@@ -80,7 +80,7 @@ def bulge(sample: Sample, normals: Float[ndarray, "n 3"], changes: Float[ndarray
 
 
 def on_views(samples: Sequence[Sample], chosen: Bool[ndarray, "views"]) -> tuple[int, ...]:
-    return unless_all([samples[i].view.index for i in np.flatnonzero(chosen)], len(samples))
+    return unless_all([samples[i].view.index for i in np.flatnonzero(chosen).tolist()], len(samples))
 
 
 def blame(repair: Repair, margin: str, samples: Sequence[Sample], chosen: ndarray, is_solid: bool = False) -> Finding:

@@ -80,8 +80,9 @@ def _glb(mesh: trimesh.Trimesh, textures: Textures | None) -> Iterator[bytes]:
     moved = trimesh.Trimesh(mesh.vertices - origin, mesh.faces, metadata=mesh.metadata, process=False)
     kind = textures.kind if textures else mesh.metadata.get("vertex_colours")
     if textures:
-        moved = trimesh.Trimesh(moved.vertices[textures.sources], textures.faces, process=False)
-        moved.vertex_normals, moved.metadata["texture"] = _normals(mesh)[textures.sources], kind
+        vertices, normals = moved.vertices[textures.sources], _normals(mesh)[textures.sources]
+        moved = trimesh.Trimesh(vertices, textures.faces, vertex_normals=normals, process=False)
+        moved.metadata["texture"] = kind
         material = trimesh.visual.material.PBRMaterial(baseColorTexture=Image.fromarray(textures.colour))
         if textures.finish is not None:
             # glTF reads roughness from green and metalness from blue.
