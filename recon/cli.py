@@ -185,5 +185,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     finally:
+        if argv is None:
+            gc.unfreeze()  # Or libigl reports its classes as leaked on exit.
         log.removeHandler(handler)
     return 0

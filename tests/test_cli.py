@@ -19,6 +19,11 @@ def test_help_imports_nothing_heavy():
     assert "torch" not in done.stderr and "numpy" not in done.stderr
 
 
+def test_a_failed_command_says_nothing_after_its_message(tmp_path):
+    done = subprocess.run([sys.executable, "-m", "recon", "eval", "none.ply", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 2 and done.stderr.startswith("recon: error:") and done.stderr.count("\n") == 1
+
+
 def test_methods_lists_a_preset_a_line(capsys):
     assert main(["methods"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
