@@ -153,7 +153,7 @@ def _observations(system: System, view: int) -> list[np.ndarray]:
 
 
 def _transport(system: System, view: Tensor, points: Tensor, albedo: Tensor) -> tuple[Tensor, Tensor]:
-    """Bounced light and shadows. They are no finer than the cached surface, so the points in a cell of it share them."""
+    """Bounced light and shadows. They are no finer than the cached surface, so points in one cell share them."""
     surface = system.shared["occluder"].cache
     cells = (points / surface.spacing).floor().long().cpu().numpy() @ [1 << 40, 1 << 20, 1]
     _, chosen, shared = np.unique(cells, return_index=True, return_inverse=True)
