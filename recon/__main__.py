@@ -1,3 +1,3 @@
-from recon.cli import main
+from recon.cli import command
 
-raise SystemExit(main())
+command()

@@ -1,11 +1,14 @@
 """The command line. It parses, calls a function of `recon`, and prints."""
 
+import atexit
 import gc
 import json
 import logging
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from typing import Any
 
 import recon
 from recon.errors import on_memory_error
@@ -157,7 +160,8 @@ def _run(arguments: Namespace) -> None:
                 print(f"{name:<19} {value:{'.4g' if isinstance(value, float) else ''}}")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, *, freeze: bool = False) -> int:
+    """`freeze` hides the verb's imports from the garbage collector for good."""
     parser = _parser()
     # argparse collects only the first run of positional arguments, and settings may stand anywhere.
     arguments, rest = parser.parse_known_args(argv)
@@ -170,8 +174,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        if argv is None:
-            # The process is ours. Imports create no garbage, and searching their objects for it takes a second.
+        if freeze:
             gc.disable()
             getattr(recon, arguments.verb)
             gc.freeze()
@@ -185,7 +188,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     finally:
-        if argv is None:
-            gc.unfreeze()  # Or libigl reports its classes as leaked on exit.
         log.removeHandler(handler)
     return 0
+
+
+def command() -> None:
+    """`main` in a process of its own. Searching torch's objects for garbage, and freeing them, would take 2 s."""
+    status: Any = 1
+
+    @atexit.register  # It runs after the handlers of every library that is imported later.
+    def leave() -> None:
+        sys.stdout.flush()
+        os._exit(status if isinstance(status, int) else int(bool(status)))
+
+    try:
+        status = main(freeze=True)
+    except SystemExit as stop:  # From argparse, or SIGTERM.
+        status = stop.code
+    sys.exit(status)

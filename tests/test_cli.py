@@ -19,9 +19,10 @@ def test_help_imports_nothing_heavy():
     assert "torch" not in done.stderr and "numpy" not in done.stderr
 
 
-def test_a_failed_command_says_nothing_after_its_message(tmp_path):
-    done = subprocess.run([sys.executable, "-m", "recon", "eval", "none.ply", tmp_path], capture_output=True, text=True)
-    assert done.returncode == 2 and done.stderr.startswith("recon: error:") and done.stderr.count("\n") == 1
+@pytest.mark.parametrize("arguments", [["methods"], ["eval", "none.ply", "nowhere"]])
+def test_a_process_ends_with_the_status_and_output_of_main_and_no_more(arguments, capsys):
+    done = subprocess.run([sys.executable, "-m", "recon", *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (main(arguments), *capsys.readouterr())
 
 
 def test_methods_lists_a_preset_a_line(capsys):
