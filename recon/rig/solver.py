@@ -51,9 +51,11 @@ def solve(
         jacobian = sparse.csr_array((entries, (rows.ravel(), columns.ravel())), (len(rows), len(values)))
         hessian = (jacobian.T @ jacobian).toarray() + np.diag(precision + 1e-30)
         gradient = jacobian.T @ (weights * residuals.ravel()) + precision * values
+        # The parameters' units differ by many orders.
         scale = hessian.diagonal() ** -0.5
         balanced, identity = hessian * scale * scale[:, None], np.eye(len(values))
         covariance = np.linalg.inv(balanced + 1e-13 * identity) * np.outer(scale * free, scale * free)
+        # How far the data, rather than its prior, hold each parameter.
         held = 1 - covariance.diagonal() * precision
         fitted, gain = held[free].sum(), 0.0
         while damping < 1e4:

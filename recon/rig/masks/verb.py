@@ -63,17 +63,18 @@ def mask(
         raise ReconError(f"the '{cue}' cue would be lost: {capture.absent[cue]}")
     if not capture.cues & {"image", "olat"}:
         raise ReconError(f"masks come from photographs or LED images, but {data} has neither. Add image/ or olat/")
-    possible = ["leds"] * ("olat" in capture.cues and all(x is None for x in (point, box, view, model))) + ["sam"]
-    if source not in (None, *possible):
+    usual = "leds" if "olat" in capture.cues and all(each is None for each in (point, box, view, model)) else "sam"
+    if source not in (None, usual, "sam"):
         raise ReconError("--source must be sam, or leds for LED images with no --point, --box, --view or --model")
     if view not in (None, *(numbers := [each.index for each in capture.views])):
         raise ReconError(f"--view: there is no view {view}. Choose from {numbers}")
     first = 0 if view is None else numbers.index(view)
+    # SAM follows the object from the prompted view to the last, and then back to the first.
     views = [*capture.views[first:], *capture.views[:first][::-1]]
     prompt = sam.Prompt.of(point, box, views[0].mask.shape)
 
     with atomic_folder(out) as folder:
-        tracker = sam.Tracker(str(model or sam.MODEL), prompt) if (source or possible[0]) == "sam" else None
+        tracker = sam.Tracker(str(model or sam.MODEL), prompt) if (source or usual) == "sam" else None
         if tracker:
             results = progress("Masking views with SAM 2", partial(_by_sam, tracker), views, in_turn=True)
         else:
