@@ -44,7 +44,7 @@ def photograph(view: View) -> Float[ndarray, "height width colours"]:
     """The whole frame in linear light, white where it is saturated. Failing that, the mean of the LED images."""
     if (source := view.sources.get("image") or view.sources.get("flash") or view.sources.get("olat")) is None:
         raise ReconError(f"view {view.name} has neither a photograph nor LED images. Add them, or try the turntable")
-    total, count = np.float32(0), 0
+    total, count = np.zeros(1, np.float32), 0
     for values in source.frames():
         total, count = total + np.where(np.isfinite(values), values, 1), count + 1
     return total.reshape(*view.mask.shape, -1) / count

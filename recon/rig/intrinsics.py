@@ -149,7 +149,7 @@ def _fit(seen: dict[str, Sighting], terms: Sequence[int], source: Path) -> Calib
         shares.append(own.T @ own)
         pulls.append(own.T @ errors[name].ravel())
     left, information = np.concatenate([*errors.values()]).ravel(), sum(shares) + 1e-12 * np.eye(4 + len(terms))
-    variance = max(left @ left / (len(left) - 6 * len(used) - len(information)), 1e-8)
+    variance = max(float(left @ left) / (len(left) - 6 * len(used) - len(information)), 1e-8)
     # Images that disagree, as after refocusing, hardly raise the error. Leaving out each in turn shows them.
     jackknife = np.matvec(np.linalg.inv(information - shares), pulls).var(0) * (len(used) - 1)
     variances = np.maximum(variance * np.linalg.inv(information).diagonal(), jackknife)[:4].reshape(2, 2).max(1)

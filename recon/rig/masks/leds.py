@@ -259,4 +259,4 @@ def _opened(mask: Mask, side: int) -> Mask:
 def seeded(mask: Mask, seeds: Mask) -> Mask:
     """The pieces of `mask` that hold seeds."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
-    return (np.bincount(labels[seeds & mask], minlength=count) > 0)[labels]
+    return (np.bincount(labels[seeds & mask], minlength=count) > 0)[np.asarray(labels, np.int32)]

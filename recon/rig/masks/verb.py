@@ -127,7 +127,7 @@ def _by_sam(tracker: sam.Tracker, view: View, expected: Mask | None = None) -> t
     return *tracker.segment(to_bytes(image) * np.ones(3, np.uint8), expected), Tile(image)
 
 
-def _unignored(view: View) -> tuple[ndarray, ...]:
+def _unignored(view: View) -> tuple[Any, ...]:
     """An index that makes ignored pixels like their nearest neighbours."""
     if view.ignored is None:
         return ()
