@@ -57,8 +57,8 @@ def carve(hull: Hull, pixels: Pixels) -> Shape:
 
 
 def _outvoted(gaps: Float[ndarray, "maps n"]) -> Bool[ndarray, "n"]:
-    """Where two maps or more see through, and fewer see a surface just in front. Descent removes the last half cell."""
-    return (gaps > 0.5).sum(0) > np.maximum(((gaps < 0) & (gaps > -REACH)).sum(0), 1)
+    """Where two maps or more see through, and fewer see a surface just in front."""
+    return (gaps > 0).sum(0) > np.maximum(((gaps < 0) & (gaps > -REACH)).sum(0), 1)
 
 
 def _fused(gaps: Float[ndarray, "maps n"], near: Bool[ndarray, "x y z"], cameras: list[Camera]) -> Bool[ndarray, "n"]:

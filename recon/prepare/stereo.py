@@ -95,7 +95,7 @@ def _agreement(own: ndarray, others: Iterable[ndarray]) -> ndarray:
     votes = np.zeros(own.shape[:2], np.float32)
     for other in others:
         votes += np.exp(np.square(other - own) @ np.full(3, -0.5 / TOLERANCE**2, np.float32))
-    return cv2.blur(votes * own.any(2), (3, 3))
+    return cv2.blur(votes * own.any(2), (5, 5))
 
 
 def _correlation(own: ndarray, others: Iterable[ndarray]) -> ndarray:
