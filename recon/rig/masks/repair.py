@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -66,7 +67,7 @@ def _gap(hull: Hull, view: View) -> Map:
     directions = camera.directions(*(each.ravel() for each in np.meshgrid(columns, rows)))
     nearest, reach = camera.centre - (directions @ camera.centre)[:, None] * directions, np.linalg.norm(box.extents)
     near, gap = np.linalg.norm(nearest, axis=1) < reach, np.full(len(nearest), HULL_CELLS, np.float32)
-    depths = np.arange(-reach, reach, cell)[:, None]
-    points = torch.from_numpy(nearest[near, None] + depths * directions[near, None]).float()
-    gap[near] = hull.distance(points.view(-1, 3)).view(points.shape[:2]).amin(1).numpy() / cell
+    middles, ways = (torch.from_numpy(each[near]).float() for each in (nearest, directions))
+    along = (hull.distance(middles + depth * ways) for depth in np.arange(-reach, reach, cell).tolist())
+    gap[near] = reduce(torch.minimum, along).numpy() / cell
     return cv2.resize(gap.reshape(len(rows), -1), (width, height))
