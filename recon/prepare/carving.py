@@ -29,6 +29,8 @@ LEAST_COVER = 0.98
 REACH, LEAST_VOTES = 3, 0.5
 # Cells kept on each side of a thin wall, and the cosine below which two views face each other.
 WALL, OPPOSED = 1.5, -0.5
+# About half of stereo's windows, in cells.
+THIN = 2
 
 
 def carve(hull: Hull, pixels: Pixels) -> Shape:
@@ -44,8 +46,11 @@ def carve(hull: Hull, pixels: Pixels) -> Shape:
     points = nodes[near]
     gaps, cameras = np.array([each.beyond(points) / cell for each in maps]), [each.camera for each in maps]
     free[near] = _outvoted(gaps) if has_normals else _fused(gaps, near, cameras)
+    # A part that is thinner than a window takes the depth of what lies behind it, so only thick ones are carved.
+    core = outside < -THIN
+    free &= distance_transform_edt(~core) < 2 * THIN
 
-    if not (hollow := free & (outside < -1)).any():
+    if not core.any() or not (hollow := free & (outside < -1)).any():
         return hull.distance
     kept, whole = nodes[solid & ~free], nodes[solid]
     if np.mean([_cover(each, kept, cell) / max(_cover(each, whole, cell), 1) for each in cameras]) < LEAST_COVER:
