@@ -40,8 +40,8 @@ def carve(hull: Hull, pixels: Pixels) -> Shape:
         return hull.distance
     cell = NORMAL_CELL if has_normals else PHOTO_CELL if pixels.has_masks else FINE_CELL
     maps = (stereo.by_normals if has_normals else stereo.by_photographs)(hull, pixels, cell)
-    nodes = lattice_points(hull.bounds.shape(cell), cell)
-    outside, nodes = hull.distance(nodes.reshape(-1, 3)).view(nodes.shape[:3]).numpy() / cell, nodes.numpy()
+    nodes = lattice_points(hull.bounds.shape(cell), cell).numpy()
+    outside = hull.distance(torch.from_numpy(nodes.reshape(-1, 3))).view(nodes.shape[:3]).numpy() / cell
     near, solid, free = outside < 2, outside < 0, np.zeros(outside.shape, bool)
     points = nodes[near]
     gaps, cameras = np.array([each.beyond(points) / cell for each in maps]), [each.camera for each in maps]

@@ -69,7 +69,7 @@ def surveyed_hull(capture: Capture, box: Sequence[float] | None, bounds: Bounds 
 
 def _outlined(views: Sequence[View], ball: Ball, box: Sequence[float] | None) -> tuple[list[View], ndarray]:
     """The views with rough masks, and the corners of a box around the surface that they show."""
-    photos = in_threads(partial(_photo, ball), views)
+    photos: list[Photo] = in_threads(partial(_photo, ball), views)
     volume, outlined, seen = _fit(photos).detach(), [], []
     up, floor = _table(volume, torch.cat([photo.flatten(0, 1) for photo in photos]))
     low, high = (np.reshape(box, (2, 3)) - ball.centre) / ball.radius if box else (-2, 2)
