@@ -141,7 +141,8 @@ class Alignment:
         best, motions = ties[0], ties[1:] @ np.linalg.inv(ties[0])
         turns = fitting.rotation_of(motions)
         axes, angles = turns.as_rotvec() / turns.magnitude()[:, None], np.degrees(turns.magnitude())
-        found = {"kind": "discrete", "axis": axes[angles.argmin()].round(4).tolist(), "degrees": round(min(angles), 1)}
+        least = angles.argmin()
+        found = {"kind": "discrete", "axis": axes[least].round(4).tolist(), "degrees": angles[least].round(1).item()}
         # Large turns show their axes best.
         for i in np.argsort(-angles):
             pivot = np.linalg.lstsq(np.eye(3) - turns[i].as_matrix(), motions[i, :3, 3], rcond=1e-6)[0]
