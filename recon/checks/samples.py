@@ -54,8 +54,10 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, view: View, outline: Outline, probe: Probe) -> "Sample":
         insets = np.array([max(share * outline.radius, least) for share, least in INSETS])
-        near = np.rint(outline.points - insets[:, None, None] * outline.outward)
-        inside, inner = look_up(view.mask, near), spread(view, SPREAD_PIXELS)
+        inward = -insets[:, None, None] * outline.outward
+        near, inner = np.rint(outline.points + inward), spread(view, SPREAD_PIXELS)
+        # Toward the middle of a thin part the surface no longer leans out, and beyond that it leans in.
+        inside = look_up(view.mask, near) & look_up(view.mask, outline.points + 3 * inward)
         pixels, flat = np.r_[near[inside], inner], np.r_[outline.outward[np.nonzero(inside)[1]], 0 * inner]
         rays = view.camera.directions(*pixels.T) @ view.camera.rotation.T
         outward = np.cross(np.c_[-flat[:, 1], flat[:, 0], np.zeros(len(flat))], rays)

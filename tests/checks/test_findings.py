@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from recon.checks.inspection import Inspection
+from recon.data.camera import Camera
+from recon.data.capture import View
 from tests import scenes
 from tests.checks import planting, shapes
 from tests.checks.planting import CASES
@@ -60,6 +62,17 @@ def test_shapes_that_do_not_bulge_pass(shape, elevations):
     views = shapes.views(shape, 4, elevations)
     for some in (views, views[:1]):
         assert not [fault for cue in (None, *views[0].cues) for fault in faults(some, cue)]
+
+
+def test_flipped_normals_are_named_on_a_thin_wire_and_right_ones_pass():
+    rows, columns = np.mgrid[:400, :400] - 199.5
+    radius = np.hypot(rows, columns)
+    mask = np.abs(radius - 180) < 4.5
+    lean = (radius[mask] - 180) / 4.5
+    normals = np.c_[np.c_[columns[mask], rows[mask]] * (lean / radius[mask])[:, None], -np.sqrt(1 - lean**2)]
+    views = [View(0, Camera.far_away(mask.shape), mask, {"normal": lambda: normals})]
+    assert not findings(views, "normal")
+    assert CASES["normal y flipped"].is_met_by(findings(CASES["normal y flipped"].plant(views), "normal"))
 
 
 def test_cues_that_are_only_noisy_pass():
