@@ -93,6 +93,7 @@ def _serve() -> None:
             index, share = busy.pop(child)
             free.append(share)
             os.write(answers, b"[%d, %d]\n" % (index, os.waitstatus_to_exitcode(status)))
+    os._exit(0)  # At a normal exit, Triton would list its frozen objects as leaks.
 
 
 def _die_with_the_sweep() -> None:

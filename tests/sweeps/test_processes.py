@@ -14,7 +14,7 @@ PLACES = [[], pytest.param(["--slurm"], marks=pytest.mark.slurm)]
 
 
 @pytest.mark.parametrize("flags", PLACES)
-def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, tmp_path, flags):
+def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, tmp_path, capfd, flags):
     write_ball(capture / "mesh_gt.ply")
     write_ball(tmp_path / "theirs/capture.ply", 0.82)
     theirs = {"name": "../../theirs", "meshes": "theirs/{object}.ply"}
@@ -37,7 +37,7 @@ def test_a_killed_sweep_leaves_no_orphan_and_ends_with_the_same_table(capture, t
     ballast = b"x" * 900_000_000
     with pytest.raises(recon.ReconError, match="1 of 3 runs failed"):
         recon.sweep(write_sweep(tmp_path, methods=[theirs, crashes, hangs], slurm=slurm), out, slurm=bool(flags))
-    assert finished.stat().st_mtime_ns == written
+    assert finished.stat().st_mtime_ns == written and "leaked" not in capfd.readouterr().err
     theirs, crashes, hangs = rows(out / "report/runs.csv")
     assert float(theirs["chamfer"]) == pytest.approx(0.02, rel=0.03) and not theirs["seconds"]
     assert crashes["state"] == "failed" and "memory" in crashes["error"]
