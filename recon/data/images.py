@@ -49,7 +49,7 @@ def read_header(path: Path, verify: bool = False) -> Header | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        start = file.read(1 << 12)
+        start = file.read(1 << 16)
         if radiance := re.match(rb"(?s)#\?.*?\n-Y (\d{1,20}) \+X (\d{1,20})", start):
             return None if verify else Header(int(radiance[2]), int(radiance[1]), "RGBE", is_float=True)
         try:

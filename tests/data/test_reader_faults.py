@@ -103,7 +103,7 @@ LAUGHS = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><document><chu
         (datasets.nersp, put("s1/0001.npy", huge_npy()), r"0001\.npy .* not at most"),
         (datasets.nersp, put("s1/0001.npy", np.array([print])), r"0001\.npy .* holds object"),
         (datasets.nersp, put("s1/0001.npy", np.ones((3, 24, 28))), "channels last"),
-        (datasets.pandora, put("images_stokes/01_s0.hdr", b"#?RADIANCE\n\n-Y 30000 +X 30000\n"), "the limit"),
+        (datasets.pandora, put("images_stokes/01_s0.hdr", b"#?" + b"#\n" * 5000 + b"-Y 30000 +X 30000"), "the limit"),
         (datasets.supernormal, put("normal_world_space_sdmunips/01.exr", b"v/1\1"), r"01\.exr is truncated"),
         (datasets.diligent_mv, swollen_mat, "larger than its shape"),
         (datasets.diligent_mv, put("Calib_Results.mat", {"KK": np.eye(3), "Rc_1": np.eye(3)}), "lacks 'Tc_1'"),
