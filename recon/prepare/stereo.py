@@ -10,6 +10,7 @@ import torch
 from jaxtyping import Float
 from numpy import ndarray
 
+from recon.checks.outlines import spaced
 from recon.data.hull import Hull
 from recon.data.pixels import Pixels
 from recon.prepare.maps import Map, normal_maps, reframed, thinned
@@ -30,7 +31,8 @@ Match = Callable[[ndarray, Iterable[ndarray]], Float[ndarray, "height width"]]
 def by_normals(hull: Hull, pixels: Pixels, step: float) -> list[Map]:
     """Depths at which nearby views report the same normal, where that is clearly not on the hull."""
     cue, stride = "normal" if "normal" in pixels.cues else "olat", max(round(step / hull.bounds.footprint), 1)
-    maps = [Map(x.camera, np.nan_to_num(x.values)) for x in normal_maps(hull, pixels, cue, _spread(pixels, 1), stride)]
+    normals = normal_maps(hull, pixels, cue, spaced(len(pixels.views), MOST_MAPS), stride)
+    maps = [Map(each.camera, np.nan_to_num(each.values)) for each in normals]
 
     def search(own: Map) -> Map:
         depths, scores = _sweep(hull, own, _partners(own, maps, 6), step, _agreement)
@@ -44,7 +46,7 @@ def by_normals(hull: Hull, pixels: Pixels, step: float) -> list[Map]:
 
 def by_photographs(hull: Hull, pixels: Pixels, step: float) -> list[Map]:
     """Only depths that other maps confirm are kept, which removes most highlights and all chance matches."""
-    photos = [_pattern(hull, pixels, view, step) for view in _spread(pixels, 2)]
+    photos = [_pattern(hull, pixels, view, step) for view in spaced(len(pixels.views), 2 * MOST_MAPS)]
     patterns = [Map(each.camera, np.nan_to_num(each.values)) for each in photos]
 
     def search(i: int) -> Map:
@@ -58,11 +60,6 @@ def by_photographs(hull: Hull, pixels: Pixels, step: float) -> list[Map]:
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         maps = list(pool.map(search, range(0, len(photos), 2 if pixels.has_masks and len(photos) > MOST_MAPS else 1)))
     return [_confirmed(each, maps, step) for each in maps]
-
-
-def _spread(pixels: Pixels, times: int) -> ndarray:
-    count = min(len(pixels.views), times * MOST_MAPS)
-    return np.arange(count) * len(pixels.views) // count
 
 
 def _partners(own: Map, maps: list[Map], count: int) -> list[Map]:

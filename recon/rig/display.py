@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,15 +12,13 @@ from rich.console import Console
 from rich.progress import Progress
 
 from recon.data.capture import View
-from recon.data.images import in_threads, write_image
+from recon.data.images import Item, Result, in_threads, write_image
 from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
 
 WIDTH, MOST_TILES, MAGNIFIED, LABEL_HEIGHT = 400, 120, 20, 24
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Sheet = list[tuple[str, UInt8[ndarray, "height width 3"]]]
 """Pictures and their labels."""
 

@@ -18,6 +18,7 @@ from recon.checks.outlines import evenly
 from recon.checks.pictures import draw_cameras, draw_silhouettes
 from recon.config import Tree, override_layers, resolve
 from recon.data.capture import Capture
+from recon.data.convert import check_outside
 from recon.data.hull import Hull, visual_hull
 from recon.data.images import write_image
 from recon.data.lights import Lights
@@ -118,11 +119,10 @@ def check(
 
 def _folder(data: Path, out: str | PathLike[str] | None) -> Path:
     folder = Path("runs", data.resolve().name, "check") if out is None else Path(out)
-    if not folder.resolve().is_relative_to(data.resolve()):
-        return folder
-    if out is None:
+    if out is None and folder.resolve().is_relative_to(data.resolve()):
         return Path(tempfile.mkdtemp(prefix="recon-check-"))
-    raise ReconError(f"{out} is inside {data}, which stays untouched. Give another --out")
+    check_outside(folder, data)
+    return folder
 
 
 def _contents(capture: Capture, hull: Hull | None, lights: Sequence[Lights]) -> dict[str, str]:
