@@ -35,6 +35,11 @@ def without_masks(name: str) -> dict[str, Any]:
     return dict(_headers()[name.removesuffix(PAPER)].get("without_masks", {}))
 
 
+def grows(name: str) -> bool:
+    """Whether the preset draws more rays from larger images."""
+    return bool(_headers()[name.removesuffix(PAPER)].get("grows"))
+
+
 def preset(name: str) -> dict[str, Any]:
     """`NAME+paper` lays the published settings over the preset."""
     if (base := str(name).removesuffix(PAPER)) not in _headers():

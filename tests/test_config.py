@@ -1,11 +1,15 @@
+from dataclasses import replace
 from functools import reduce
 
+import numpy as np
 import pytest
 import yaml
 
 from recon import ReconError, presets
 from recon.config import override_layers, resolve
+from recon.data.readers import read_capture
 from recon.presets import merge
+from recon.training import plan
 
 
 def configure(*overrides, method="mvps", files=()):
@@ -82,3 +86,19 @@ def test_unreasonable_files_are_refused(tmp_path, text, message):
     (tmp_path / "config.yaml").write_text(text)
     with pytest.raises(ReconError, match=message):
         presets.read_yaml(tmp_path / "config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("side", "method", "layers", "rays"),
+    [
+        (200, "mvps", [], 3072),
+        (900, "mvps", [], 3 * 3072),
+        (3000, "mvps", [], 6 * 3072),
+        (900, "mvps", [{"rays": {"count": 70}}], 70),
+        (900, "supernormal+paper", [], 2048),
+    ],
+)
+def test_our_presets_draw_more_rays_from_larger_objects(dented, side, method, layers, rays):
+    capture = read_capture(dented)
+    views = tuple(replace(view, mask=np.broadcast_to(True, (side, side))) for view in capture.views[:3])
+    assert plan.configure(method, layers, replace(capture, views=views)).rays.count == rays

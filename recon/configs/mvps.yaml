@@ -1,6 +1,7 @@
 preset:
   summary: Our best from normal maps and masks
   rank: 1
+  grows: true
 
 start: stereo
 losses:

@@ -1,6 +1,7 @@
 preset:
   summary: Our best from photographs in room light
   rank: 4
+  grows: true
   without_masks: {losses: {mask: null, background: {weight: 0.2}}}
 
 start: stereo

@@ -1,6 +1,7 @@
 preset:
   summary: Our best from polarization images in room light
   rank: 3
+  grows: true
   without_masks: {losses: {mask: null, background: {weight: 0.3}}}
 
 start: stereo

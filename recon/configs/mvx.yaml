@@ -1,6 +1,7 @@
 preset:
   summary: Our best from any mix of cues. It uses all that are present
   rank: 0.5
+  grows: true
   chosen_for: [[normal, image], [normal, polar]]
   without_masks: {losses: {mask: null, background: {weight: 0.3}}}
 

@@ -1,6 +1,7 @@
 preset:
   summary: Our best from LED images, with shadows, interreflection and a learned BRDF
   rank: 0
+  grows: true
 
 start: stereo
 rays: {count: 2048}

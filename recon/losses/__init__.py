@@ -14,6 +14,9 @@ from recon.models.clock import Clock
 from recon.models.fields import Field
 from recon.models.renderer import Rendering
 
+# The presets' weights suit an object of about this many pixels to its half-size.
+USUAL_PIXELS = 240
+
 
 @dataclass(frozen=True)
 class Step:
@@ -35,6 +38,11 @@ class Step:
         """A weight for photographs: the opacity, and zero on the outline, where pixels hold some background."""
         opacity = self.rendering.opacity.detach()
         return opacity * (self.batch.edge < -1 if self.pixels.has_masks else opacity > 0.9)
+
+    @property
+    def per_pixel(self) -> float:
+        """A factor for errors in pixel footprints. Without it they would overrule other terms in large images."""
+        return min(USUAL_PIXELS * self.field.bounds.footprint, 1)
 
     def output(self, component: str) -> Any:
         """What a component makes of the rendering. It runs once, however many terms ask."""

@@ -41,7 +41,7 @@ class Background(Term):
         # Far from the outline that was first found, colours that say otherwise match by chance.
         plausible = evidence.sign() * batch.edge < step.pixels.margin
         error = shortfall(-evidence.sign() * step.rendering.closest / step.field.bounds.footprint, MARGIN)
-        return weighted_mean(error * evidence.square() * plausible, batch.valid["image"])
+        return weighted_mean(error * evidence.square() * plausible, batch.valid["image"]) * step.per_pixel
 
     def _evidence(self, step: Step) -> Float[Tensor, "rays"]:
         """From -1 on the background to 1 on the object. It is zero on a pixel that is half of each."""

@@ -47,7 +47,7 @@ class Depth(Term):
     def forward(self, step: Step) -> Tensor:
         rendered, target, weight = self._depths(step)
         error = (rendered - target).abs() / step.field.bounds.footprint
-        loss = weighted_mean((error - self.tolerance).relu(), weight)
+        loss = weighted_mean((error - self.tolerance).relu(), weight) * step.per_pixel
         if self.agreement and "normal" in step.batch.cues:
             # Integration spreads a wrong normal over its whole map, so the pixels share one verdict.
             loss = loss * weighted_mean(agreement(step.rendering, step.pixels, self.agreement), weight) ** 4

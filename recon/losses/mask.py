@@ -52,11 +52,12 @@ class Mask(Term):
             opacity = rendering.opacity.clamp(1e-5, 1 - 1e-5)
             return weighted_mean(-torch.where(batch.mask, opacity, 1 - opacity).log(), batch.trusted)
         closest = rendering.closest / step.field.bounds.footprint
-        trust: Tensor | float = 1.0
+        # Fewer rays meet a finer outline, so its pull is also noisier.
+        weight: Tensor | float = step.per_pixel**1.5
         if self.offset:
             closest = closest + self.offset(batch, closest)
-            trust = ((TRUSTED_FIT / self.offset.misfit) ** 4).clamp(self.least_trust, 1)
-        return weighted_mean(shortfall(batch.edge.sign() * closest, self.margin), batch.trusted) * trust
+            weight = weight * ((TRUSTED_FIT / step.per_pixel / self.offset.misfit) ** 4).clamp(self.least_trust, 1)
+        return weighted_mean(shortfall(batch.edge.sign() * closest, self.margin), batch.trusted) * weight
 
     def picture(self, step: Step) -> Picture:
         """Distrusted background is grey."""

@@ -6,8 +6,10 @@ from dataclasses import fields, replace
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
+
 from recon import plugins, presets
-from recon.config import Config, Data, Tree, is_resolved, resolve, section
+from recon.config import Config, Data, Rays, Tree, is_resolved, resolve, section
 from recon.data.capture import Capture
 from recon.data.flash import with_flash_pairs
 from recon.data.readers import check_stored_format, read_capture
@@ -19,6 +21,9 @@ from recon.prepare.depth import with_depth
 from recon.presets import merge
 
 log = logging.getLogger(__name__)
+
+# A preset's rays suit an object this many pixels across. More steps would not do for larger ones: concavities drift.
+USUAL_SIDE, MOST_GROWTH = 300, 6
 
 
 def plan(
@@ -82,10 +87,18 @@ def configure(name: str | None, layers: Sequence[Tree], capture: Capture) -> Con
     tree = presets.preset(name) if name else {}
     if name and not capture.has_masks:
         tree = merge(tree, presets.without_masks(name))
+    if name and presets.grows(name):
+        tree = merge(tree, {"rays": {"count": section(Rays, tree, "rays").count * _growth(capture)}})
     for layer in layers:
         _reject_unknown_nulls(tree, layer)
         tree = merge(tree, layer)
     return _fit_to_capture(resolve(tree | {"method": name} if name else tree), capture)
+
+
+def _growth(capture: Capture) -> int:
+    """Grids follow the pixels' size, and finer ones need more rays to fill. With no mask, a third is the object."""
+    area = np.median([np.count_nonzero(view.mask) / (1 if view.has_mask else 3) for view in capture.views])
+    return min(max(round(np.sqrt(area) / USUAL_SIDE), 1), MOST_GROWTH)
 
 
 class MissingCueError(ReconError):
