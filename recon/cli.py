@@ -8,6 +8,7 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import recon
@@ -180,6 +181,8 @@ def main(argv: Sequence[str] | None = None, *, freeze: bool = False) -> int:
             gc.freeze()
             gc.enable()
         _run(arguments)
+    except BrokenPipeError:  # As in `recon methods | head -1`.
+        return 141
     except (recon.ReconError, OSError) as error:
         if isinstance(error, recon.CheckError):
             print(error.report, flush=True)
@@ -198,7 +201,8 @@ def command() -> None:
 
     @atexit.register  # It runs after the handlers of every library that is imported later.
     def leave() -> None:
-        sys.stdout.flush()
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
         os._exit(status if isinstance(status, int) else int(bool(status)))
 
     try:

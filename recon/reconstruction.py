@@ -79,7 +79,7 @@ class Reconstruction:
             log.warning("The surface reaches the bounds and is cut off there. No view constrains that part")
         mesh = trimesh.Trimesh(self.bounds.to_world(vertices), faces, process=False)
         if self.paints:
-            paint(mesh, self._unit_colours(torch.from_numpy(vertices).float(), False)[:, :3], self.paints)
+            paint(mesh, self._unit_colours(torch.from_numpy(vertices).float()), self.paints)
         return mesh
 
     def colours(self, points: Float[ndarray, "n 3"], project: bool = False) -> Float[ndarray, "n channels"]:
@@ -87,10 +87,10 @@ class Reconstruction:
 
         They were learned only on the surface, so `project` moves the points there first.
         """
-        return self._unit_colours(self._to_box(points)[0], project)
+        return self._unit_colours(self._to_box(points)[0], project, finish=True)
 
     @torch.no_grad()
-    def _unit_colours(self, points: Float[Tensor, "n 3"], project: bool) -> Float[ndarray, "n channels"]:
+    def _unit_colours(self, points: Float[Tensor, "n 3"], project: bool = False, finish: bool = False) -> ndarray:
         if not self.painter:
             raise ReconError("this run learned no colours. Train a method that renders images")
         parts = []
@@ -98,8 +98,8 @@ class Reconstruction:
             for _ in range(PROJECTION_STEPS * project):
                 distance, gradient = self.field(chunk)
                 chunk = (chunk - distance[:, None] * torch.nn.functional.normalize(gradient, dim=1)).clamp(-1, 1)
-            layers = self.painter.colours(self.field, chunk), self.painter.finish(self.field, chunk)
-            parts.append(torch.cat(layers, 1))
+            colours = self.painter.colours(self.field, chunk)
+            parts.append(torch.cat([colours, self.painter.finish(self.field, chunk)], 1) if finish else colours)
         return torch.cat(parts).cpu().numpy()
 
     def _unit_distance(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n"]:

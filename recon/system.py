@@ -56,15 +56,15 @@ class System(pl.LightningModule):
         network += [each for part in (self.renderer, self.losses, self.components) for each in part.parameters()]
         on_gpu = self.device.type == "cuda"
         groups = [{"params": grid}, {"params": network}]
-        self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True, capturable=on_gpu)
         replayed = on_gpu and self.config.trainer.cuda_graph and self.field.backend.capturable
+        self.adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True, capturable=replayed)
         self.graph = GraphedStep(self.optimise) if replayed else None
         return self.adam
 
     def on_train_start(self) -> None:
         # A checkpoint brings its own device's setting.
         for group in self.adam.param_groups:
-            group["capturable"] = self.device.type == "cuda"
+            group["capturable"] = self.graph is not None
 
     def observe(self, batch: Batch) -> Step:
         return Step(batch, self.render(batch), self.field, self.shared, self.clock, self.pixels, self.render, {})

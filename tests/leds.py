@@ -41,12 +41,12 @@ def albedo(points):
     return 0.45 + 0.2 * np.sin(5 * points + [0, 1, 2])
 
 
-def write(folder, shape, lights, count=12, side=64):
+def write(folder, shape, lights, count=12, side=64, **cameras):
     """A matte object without shadows, with `olat/`, `albedo/` and `normal_gt/` beside what `scenes.write` gives."""
-    scenes.write(folder, shape, count, side)
+    scenes.write(folder, shape, count, side, **cameras)
     (folder / "normal").rename(folder / "normal_gt")
     (folder / "lights.json").write_text(json.dumps({"frame": "camera", "lights": lights}))
-    for i, (intrinsics, rotation, centre) in enumerate(scenes.cameras(count, side)):
+    for i, (intrinsics, rotation, centre) in enumerate(scenes.cameras(count, side, **cameras)):
         mask, points, normals = scenes.trace(shape, intrinsics, rotation, centre, side)
         images = {f"albedo/{i:03}.png": albedo(points)}
         for j, light in enumerate(lights):

@@ -1,5 +1,6 @@
 """Pinhole cameras: OpenCV axes (x right, y down, z forward), pixel centres at integers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -57,3 +58,13 @@ class Camera:
     def in_frame(self, origin: Float[ndarray, "3"], unit: float) -> "Camera":
         """The same camera in coordinates that start at `origin` and count in `unit`s."""
         return Camera(self.intrinsics, self.rotation, (self.centre - origin) / unit)
+
+
+def meeting(
+    cameras: Sequence[Camera], directions: Sequence[Float[ndarray, "3"]], least_spread: float
+) -> Float[ndarray, "3"] | None:
+    """The point nearest to a unit ray from each camera. None if their mean squared sine about an axis is too small."""
+    across = [np.eye(3) - np.outer(each, each) for each in directions]
+    if np.linalg.eigvalsh(sum(across))[0] < least_spread * len(cameras):
+        return None
+    return np.linalg.solve(sum(across), sum(each @ camera.centre for each, camera in zip(across, cameras, strict=True)))

@@ -31,6 +31,8 @@ class Files(NamedTuple):
     """In the order of the lights or the angles."""
     are_native: bool
     """Whether the native layout would read them in the same way."""
+    stems: Sequence[str] = ()
+    """Their names in the native folder of a view, if it has one."""
 
 
 @dataclass(frozen=True)

@@ -117,15 +117,16 @@ def write_capture(
 def _write_cue(cue: str, views: Sequence[View], folder: Path) -> bool:
     """Copy its files if the native layout reads them alike, and say so. Otherwise code it anew, and keep them too."""
     files = {view.index: view.sources[cue].files() for view in views if cue in view.sources}
-    are_usual = (are_native and all(_is_usual(cue, path) for path in paths) for paths, are_native in files.values())
+    are_usual = (each.are_native and all(_is_usual(cue, path) for path in each.paths) for each in files.values())
     if is_copied := len(files) == len(views) and all(are_usual):
         check_files(views, cue)
     else:
         _recode(cue, views, folder)
-    for index, (paths, _) in files.items():
+    for index, (paths, _, stems) in files.items():
         for number, path in enumerate(paths):
             if is_copied:
-                _copy(path, _stem(cue, folder, index, number).with_suffix(path.suffix.lower()))
+                stem = _stem(cue, folder, index, number)
+                _copy(path, (stem.with_name(stems[number]) if stems else stem).with_suffix(path.suffix.lower()))
             else:  # Their own names may be alike, as in a folder for each angle.
                 _copy(path, folder.parent / "originals" / folder.name / f"{index:03}/{number:02}_{path.name}")
     return is_copied

@@ -14,7 +14,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from recon.data.bounds import Bounds, interpolate, lattice_points
-from recon.data.camera import Camera
+from recon.data.camera import Camera, meeting
 from recon.data.capture import View
 from recon.data.mask_faults import enclosed, false_holes, missing_parts
 from recon.data.silhouettes import cone_distances, edge_distance, largest
@@ -108,16 +108,13 @@ def _cameras(views: Sequence[View], box: Bounds) -> list[Camera]:
 
 def _search_box(views: Sequence[View]) -> Bounds:
     """A generous cube around the point where the rays through the masks' centroids meet."""
-    lhs, rhs, pixels = np.zeros((3, 3)), np.zeros(3), []
+    middles, pixels = [], []
     for view in views:
         rows, columns = np.nonzero(view.mask)
-        direction = view.camera.directions(columns.mean(keepdims=True), rows.mean(keepdims=True))[0]
-        across = np.eye(3) - np.outer(direction, direction)
-        lhs, rhs = lhs + across, rhs + across @ view.camera.centre
+        middles.append(view.camera.directions(columns.mean(keepdims=True), rows.mean(keepdims=True))[0])
         pixels.append(np.array(np.meshgrid([columns.min(), columns.max()], [rows[0], rows[-1]])).reshape(2, 4))
-    if np.linalg.eigvalsh(lhs)[0] < 1e-5 * len(views):
+    if (centre := meeting([view.camera for view in views], middles, 1e-5)) is None:
         raise ReconError("all views look along one line, so the object has no depth. Add views from other sides")
-    centre = np.linalg.solve(lhs, rhs)
     if behind := [view.index for view in views if view.camera.depth(centre) <= 0]:
         raise ReconError(f"the object lies behind cameras {behind}. Matrices must map world to image, in OpenCV axes")
     radii = [

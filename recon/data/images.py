@@ -22,7 +22,8 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 ARRAY_SUFFIXES = (".exr", ".hdr", ".npy", ".mat")
 # Normal maps have y up and z toward the viewer. This turns them to OpenCV's axes, and back.
 FLIP_YZ = np.array([1, -1, -1], np.float32)
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # We have our own limit. This is set once, because `catch_warnings` is not safe in threads.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -100,7 +101,7 @@ def _decode(path: Path) -> ndarray:
         if header.coding in ("TIFF (8, 8)", "TIFF (8, 8, 8, 8)"):
             # OpenCV would drop the alpha channel of the first, and multiply the colours of the second by theirs.
             with path.open("rb") as file:
-                image = np.array(Image.open(file).convert("RGBA"))
+                image: ndarray | None = np.array(Image.open(file).convert("RGBA"))
         else:
             # Not imread, which cannot open every name on Windows.
             image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)

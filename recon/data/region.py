@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from numpy import ndarray
 
+from recon.data.camera import meeting
 from recon.data.capture import Capture, View
 from recon.errors import ReconError
 
@@ -53,17 +54,11 @@ def search_ball(capture: Capture, box: Sequence[float] | None = None) -> Ball:
 
 def _aimed_at(views: Sequence[View]) -> Ball | None:
     """As large as the frames' diagonals, where their central rays meet."""
-    lhs, rhs, sines = np.zeros((3, 3)), np.zeros(3), []
-    for view in views:
-        height, width = view.mask.shape
-        middle, corner = view.camera.directions(np.array([width / 2, 0]), np.array([height / 2, 0]))
-        across = np.eye(3) - np.outer(middle, middle)
-        lhs, rhs = lhs + across, rhs + across @ view.camera.centre
-        sines.append(np.linalg.norm(across @ corner))
-    if np.linalg.eigvalsh(lhs)[0] < LEAST_SPREAD * len(views):
+    rays = np.array([view.camera.directions(*np.outer(view.mask.shape[::-1], [0.5, 0])) for view in views])
+    if (centre := meeting([view.camera for view in views], list(rays[:, 0]), LEAST_SPREAD)) is None:
         return None
-    centre = np.linalg.solve(lhs, rhs)
-    return Ball(centre, float(np.median(np.array(sines) * [view.camera.depth(centre) for view in views])))
+    sines = np.linalg.norm(np.cross(rays[:, 0], rays[:, 1]), axis=1)
+    return Ball(centre, float(np.median(sines * [view.camera.depth(centre) for view in views])))
 
 
 def _around(points: Float[ndarray, "n 3"], views: Sequence[View]) -> Ball | None:

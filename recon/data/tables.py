@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from recon.data.capture import View
+from recon.data.images import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def read_table(views: Sequence[View], cue: str, scale: float) -> tuple[Float[Ten
     """A row of NaN, then a row for each pixel of each mask; and the value that the table holds as 1.
 
     That is `scale` for depth, and for LED images their mean, so that any camera's values fit half precision.
-    Only a view or two is ever held in full precision.
+    Only a few views are ever held in full precision.
     """
     ends = np.cumsum([1] + [np.count_nonzero(view.mask) for view in views])
     first = views[0].cues[cue]()
@@ -35,7 +35,7 @@ def read_table(views: Sequence[View], cue: str, scale: float) -> tuple[Float[Ten
     divisor = torch.tensor([unit, 1]) if cue == "depth" else unit
 
     def read_view(i: int) -> int:
-        values, unusable = torch.from_numpy(views[i].cues[cue]() if i else first), 0
+        values, unusable = torch.from_numpy(np.require(views[i].cues[cue]() if i else first, None, "W")), 0
         rows = table[ends[i] : ends[i + 1], : values.shape[1]]
         # In pieces that stay in cache.
         for source, target in zip(values.split(1 << 13), rows.split(1 << 13), strict=True):
@@ -46,10 +46,9 @@ def read_table(views: Sequence[View], cue: str, scale: float) -> tuple[Float[Ten
                 unusable += int(lost.sum())
         return unusable
 
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        if count := sum(pool.map(read_view, range(len(views)))):
-            kind = UNUSABLE.get(cue, "empty")
-            log.warning("%s: %d pixels under the masks are non-finite or %s, and are ignored", cue, count, kind)
+    if count := sum(in_threads(read_view, range(len(views)))):
+        kind = UNUSABLE.get(cue, "empty")
+        log.warning("%s: %d pixels under the masks are non-finite or %s, and are ignored", cue, count, kind)
     return table, unit
 
 

@@ -43,7 +43,7 @@ def digests(pixels: Pixels) -> dict[str, int]:
     """By the name of each part. Causes come before what follows from them: a mask decides which pixels a cue holds."""
     found, start = {}, 1
     for view in pixels.views:
-        end = start + np.count_nonzero(view.mask)
+        end = start + int(np.count_nonzero(view.mask))
         parts = {"mask": view.mask, "ignored pixels": view.ignored, "camera": view.camera.projection.astype("f4")}
         if view.lights and "olat" in pixels.cues:
             parts["lights"] = _numbers(view.lights()).astype("f4")

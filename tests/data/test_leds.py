@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import recon
 from recon import ReconError
 from recon.data.mosaic import demosaic
 from recon.data.readers import read_capture
@@ -64,6 +65,8 @@ def test_repeats_are_averaged_and_ambient_light_is_taken_off(folder):
             )
         cv2.imwrite(str(path.with_stem("Ambient")), np.full_like(image, 2000))
     np.testing.assert_allclose(radiance(folder), clean, atol=1e-6)
+    copy = recon.convert(folder, folder.with_name("copy"))
+    assert np.array_equal(radiance(copy), radiance(folder), equal_nan=True) and not (copy / "originals").exists()
 
 
 def test_eight_bits_are_linear_and_floats_are_not_clamped(folder):

@@ -145,7 +145,7 @@ def test_a_folder_that_holds_no_sam_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, r"recon\[sam\]"),
+        ({}, "pip install transformers"),
         ({"point": (161, 5)}, "--point must be X Y, in pixels within the 160 x 120 frame"),
         ({"point": (np.nan, 5)}, "--point must be"),
         ({"box": (50, 10, 20, 40)}, "--box must be"),

@@ -28,7 +28,7 @@ def read_calibration(path: Path) -> Calibration:
     formats = {".npz": read_idr, ".xml": metashape.read, ".mat": read_matlab, ".txt": read_single}
     if suffix not in formats:
         raise ReconError(f"{path} is no camera file. Give a COLMAP folder, or .json, .sfm, {', '.join(formats)}")
-    return formats[suffix](path)  # type: ignore[operator]
+    return formats[suffix](path)
 
 
 @dataclass(frozen=True, kw_only=True)

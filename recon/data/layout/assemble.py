@@ -236,7 +236,7 @@ def _cues(layout: Layout, found: Mapping[str, Found], stencils: Sequence[Stencil
     }
 
     def one_file(cue: str) -> Cue:
-        section = layout.image if cue == "flash" else getattr(layout, cue)
+        section = getattr(layout, "image" if cue == "flash" else cue)
         read = readers.get(cue, section.read)
 
         def files(stencil: Stencil) -> Files:

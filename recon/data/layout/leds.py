@@ -143,8 +143,9 @@ class Leds:
 
     def files(self, stencil: Stencil) -> Files:
         frames, ambient, sensor = self._exposures(stencil.index)
-        paths = [*chain(*frames), *ambient]
-        return Files(paths, len(paths) == len(frames) and has_native_coding(sensor))
+        groups = {f"{light:02}": repeats for light, repeats in enumerate(frames)} | {"ambient": ambient}
+        stems = [f"{name}_{i}" if i else name for name, paths in groups.items() for i in range(len(paths))]
+        return Files([*chain(*groups.values())], has_native_coding(sensor), stems)
 
     def _split(self, view: int) -> tuple[list[Match], list[Path]]:
         """Into lit and ambient frames."""

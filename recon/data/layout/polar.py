@@ -100,11 +100,11 @@ class Polar(Sensor):
     def _stack(self, paths: Sequence[Path], stencil: Stencil) -> Measured:
         coded = _alike(paths, [stencil.read(path) for path in paths])
         stokes = stokes_from_angles(self.linear(coded, paths[0]))
-        return stokes, self.saturated(coded).any(0), self.white(coded) == np.inf
+        return stokes, np.asarray(self.saturated(coded).any(0)), self.white(coded) == np.inf
 
     def _mosaic(self, paths: Sequence[Path], stencil: Stencil) -> Measured:
         frame = PolarFrame(self, paths[0], stencil.mask, stencil.mask_path)
-        saturated = frame.saturated.any() and frame.intensity(frame.saturated.astype(np.float32)) > 0
+        saturated = bool(frame.saturated.any()) and frame.intensity(frame.saturated.astype(np.float32)) > 0
         return frame.stokes(), saturated, frame.white == np.inf
 
     def _stokes(self, paths: Sequence[Path], stencil: Stencil) -> Measured:

@@ -48,7 +48,7 @@ class Sam:
             from transformers import Sam2Model
             from transformers.utils import logging
         except ImportError as error:
-            raise ReconError(f"masking photographs needs SAM 2 ({error}). Run: pip install 'recon[sam]'") from error
+            raise ReconError(f"masking photographs needs SAM 2 ({error}). Run: pip install transformers") from error
         # The published files also hold the video model, of which transformers warns.
         logging.set_verbosity_error()
         try:
