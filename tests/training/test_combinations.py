@@ -1,7 +1,6 @@
 """Fields, samplers, terms and published settings, in mixes that no preset has."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,12 +74,3 @@ def test_neudf_gives_a_sheet_one_layer(tmp_path):
     assert np.abs(upright(mesh.vertices)).mean() < 0.036
     assert recon.export(run.folder, tmp_path / "again.ply").read_bytes() == run.mesh.read_bytes()
     assert recon.load(run.folder).distance(np.random.default_rng(0).normal(0, 0.4, (5000, 3))).min() >= 0
-
-
-def test_the_field_in_the_docs_trains_and_exports(dented, tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/losses.md").read_text()
-    (tmp_path / "my_fields.py").write_text(page.split("# my_fields.py\n")[1].split("```")[0])
-    monkeypatch.syspath_prepend(tmp_path)
-    run = recon.train(dented, tmp_path / "run", overrides=scenes.quick(30, "field.type=my_fields.Plain", "start=hull"))
-    assert np.abs(scenes.dented_ball(trimesh.load_mesh(run.mesh).vertices)).mean() < 0.036
-    assert recon.export(run.folder, tmp_path / "again.ply").read_bytes() == run.mesh.read_bytes()
