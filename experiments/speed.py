@@ -35,9 +35,10 @@ def measure(label: str, *arguments: str | Path) -> None:
             raise SystemExit(log.read())
         inside = float(log.read().split()[-1])
     scores = out / label / "metrics.json"
-    chamfer = f"  chamfer {json.loads(scores.read_text())['chamfer']:.4f}" if scores.exists() else ""
+    errors = json.loads(scores.read_text()) if scores.exists() else {}
+    error = "".join(f"  {name} {errors[name]:.4f}" for name in ("chamfer", "scan_error") if name in errors)
     gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    print(f"{label:<12} command {seconds:6.1f} s  function {inside:6.1f} s  {gigabytes:.2f} GB{chamfer}", flush=True)
+    print(f"{label:<12} command {seconds:6.1f} s  function {inside:6.1f} s  {gigabytes:.2f} GB{error}", flush=True)
 
 
 parser = ArgumentParser(description=__doc__)
