@@ -52,8 +52,9 @@ def carve(hull: Hull, pixels: Pixels) -> Shape:
 
     if not core.any() or not (hollow := free & (outside < -1)).any():
         return hull.distance
-    kept, whole = nodes[solid & ~free], nodes[solid]
-    if np.mean([_cover(each, kept, cell) / max(_cover(each, whole, cell), 1) for each in cameras]) < LEAST_COVER:
+    # Stereo resolves nothing finer than a few pixels.
+    kept, whole, block = nodes[solid & ~free], nodes[solid], max(1.5 * cell, 3 * hull.bounds.footprint)
+    if np.mean([_cover(each, kept, block) / max(_cover(each, whole, block), 1) for each in cameras]) < LEAST_COVER:
         log.info("Start: the hull, since stereo contradicts the masks")
         return hull.distance
     log.info("Start: carved %.1f%% of the hull", 100 * hollow.sum() / solid.sum())
@@ -78,10 +79,10 @@ def _fused(gaps: Float[ndarray, "maps n"], near: Bool[ndarray, "x y z"], cameras
     return free[near] & ~(behind & (opposed @ before > 0)).any(0)
 
 
-def _cover(camera: Camera, points: Float[ndarray, "n 3"], cell: float) -> int:
-    """The area of the points' silhouette, in blocks a cell and a half wide."""
+def _cover(camera: Camera, points: Float[ndarray, "n 3"], block: float) -> int:
+    """The area of the points' silhouette, in blocks of that side."""
     x, y, z = camera.rotation @ (points - camera.centre).T
-    columns, rows = np.floor(np.array([x, y]) / z * camera.depth(np.zeros(3)) / (1.5 * cell)).astype(int)
+    columns, rows = np.floor(np.array([x, y]) / z * camera.depth(np.zeros(3)) / block).astype(int)
     return len(np.unique((rows << 20) + columns))
 
 

@@ -55,8 +55,10 @@ def test_held_out_views_are_scored_without_ground_truth(run, photographed, tmp_p
 @pytest.mark.parametrize(("suffix", "gamma"), [(".ply", 2.2), (".obj", 2.2), (".glb", 1)])
 def test_exports_have_the_colours_and_say_what_they_are(run, tmp_path, suffix, gamma):
     path = recon.export(run.folder, tmp_path / f"mesh{suffix}")
-    mesh = trimesh.load_mesh(path)
-    colours = (mesh.visual.vertex_colors[:, :3] / 255) ** gamma
+    (mesh,) = trimesh.load_scene(path).geometry.values()
+    # trimesh keeps them apart when there is also a material.
+    coded = mesh.visual.vertex_attributes["color"] if suffix == ".glb" else mesh.visual.vertex_colors
+    colours = (coded[:, :3] / 255) ** gamma
     assert np.median(np.abs(colours - 0.96 * room.paint(mesh.vertices))) < 0.03
     assert b"radiance" in path.read_bytes()[:2000]
     assert suffix != ".ply" or path.read_bytes() == run.mesh.read_bytes()
