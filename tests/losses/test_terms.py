@@ -1,5 +1,7 @@
 """Each term, on a ball that is wrong in one way: going downhill must make it less wrong."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -49,6 +51,16 @@ def test_mask_grows_a_small_ball_and_shrinks_a_large_one(ball, measure):
 def test_mask_is_unbiased_to_a_tenth_of_a_pixel(ball):
     observe = observer(ball, count=16384)
     assert downhill(Mask(), observe, "radius", radius=0.8036) < 0 < downhill(Mask(), observe, "radius", radius=0.7964)
+
+
+def test_mask_pulls_harder_on_finer_images_only_up_to_the_usual_size(ball):
+    def pull(pixels):
+        step = observer(ball)(field := Ball(radius=0.9))
+        field.bounds = replace(field.bounds, footprint=1 / pixels)
+        return torch.autograd.grad(Mask()(step), field.radius)[0].item()
+
+    assert pull(240) == pytest.approx(2 * pull(120), rel=0.1)
+    assert pull(960) == pytest.approx(pull(240) / 2, rel=0.1)
 
 
 def test_eikonal_restores_a_unit_gradient(ball):
