@@ -8,5 +8,5 @@ rays: {count: 2048}
 trainer: {max_steps: 1400}
 losses:
   near_field: {weight: 60.0}
-  mask: {weight: 1.7, learn_offset: true}
+  mask: {weight: 1.7, learn_offset: true, balance: true}
   eikonal: {weight: 0.2}

@@ -13,6 +13,8 @@ from recon.options import Fraction, Positive
 # Outlines that fit this closely on average, in pixels, count as exact. Past that, the offset's limit grows.
 EXACT_FIT, LIMIT_GROWTH = 0.13, 4.0
 OFFSET_RATE, TRUSTED_FIT = 5.0, 0.3
+# The share of the outlines' mean error that is taken up at each step, and the most in all, in pixels.
+BALANCE_RATE, MOST_BALANCE = 0.02, 0.3
 
 
 def shortfall(clearance: Float[Tensor, "rays"], margin: float) -> Float[Tensor, "rays"]:
@@ -31,6 +33,7 @@ class Mask(Term):
         margin: Positive = 0.3,
         learn_offset: bool = False,
         least_trust: Fraction = 1.0,
+        balance: bool = False,
     ) -> None:
         """
         Args:
@@ -41,10 +44,12 @@ class Mask(Term):
             learn_offset: With `distance`, let the other terms find how much too tight or loose all masks are.
             least_trust: With `learn_offset`, the weight falls to this share as the outlines disagree. Rough masks
                 would otherwise push the surface out to their hull, past what photographs can hold.
+            balance: With `learn_offset`, if the masks are exact, turn the offset against the other terms until the
+                outlines err as often inward as outward. Shading alone tends to inflate a shape.
         """
         super().__init__()
         self.measure, self.margin, self.least_trust = measure, margin, least_trust
-        self.offset = OutlineOffset() if learn_offset else None
+        self.offset = OutlineOffset(balance) if learn_offset else None
 
     def forward(self, step: Step) -> Tensor:
         batch, rendering = step.batch, step.rendering
@@ -55,7 +60,7 @@ class Mask(Term):
         # Fewer rays meet a finer outline, so its pull is also noisier.
         weight: Tensor | float = step.per_pixel**1.5
         if self.offset:
-            closest = closest + self.offset(batch, closest)
+            closest = closest + self.offset(batch, closest, step.per_pixel)
             weight = weight * ((TRUSTED_FIT / step.per_pixel / self.offset.misfit) ** 4).clamp(self.least_trust, 1)
         return weighted_mean(shortfall(batch.edge.sign() * closest, self.margin), batch.trusted) * weight
 
@@ -75,17 +80,24 @@ class OutlineOffset(nn.Module):
 
     misfit: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, balance: bool) -> None:
         super().__init__()
-        self.value = nn.Parameter(torch.zeros(()))
+        self.balance, self.value = balance, nn.Parameter(torch.zeros(()))
         self.register_buffer("misfit", torch.zeros(()))
 
-    def forward(self, batch: Batch, closest: Float[Tensor, "rays"]) -> Float[Tensor, ""]:
+    def forward(self, batch: Batch, closest: Float[Tensor, "rays"], per_pixel: float = 1) -> Float[Tensor, ""]:
         with torch.no_grad():
-            # Wrong pixels for each pixel of outline, counted in a strip four pixels wide.
             strip = batch.trusted & (batch.edge.abs() < 2)
-            wrong = (closest + self.value * OFFSET_RATE < 0) != batch.mask
-            self.misfit.lerp_(4 * weighted_mean(wrong, strip), 0.02)
-            limit = (self.misfit - EXACT_FIT).relu() * (LIMIT_GROWTH / OFFSET_RATE)
+
+            def excess(offset: Tensor | float) -> Float[Tensor, "rays"]:
+                """Its mean in a strip four pixels wide counts the wrong pixels for each pixel of outline."""
+                return 4 * ((closest + offset < 0).float() - batch.mask.float())
+
+            roughness = self.misfit - EXACT_FIT / (per_pixel if self.balance else 1)
+            balancing = (roughness < 0) & self.balance
+            offset = self.value * OFFSET_RATE * ~balancing
+            self.misfit.lerp_(weighted_mean(excess(offset).abs(), strip), 0.02)
+            self.value.sub_(weighted_mean(excess(0), strip) * balancing * (BALANCE_RATE / OFFSET_RATE))
+            limit = torch.where(balancing, MOST_BALANCE / per_pixel, roughness.relu() * LIMIT_GROWTH) / OFFSET_RATE
             self.value.clamp_(-limit, limit)
-        return self.value * OFFSET_RATE
+        return torch.where(balancing, self.value.detach(), self.value) * OFFSET_RATE

@@ -36,6 +36,11 @@ class Shading(NamedTuple):
         diffuse, specular, white = ((each * weights).sum(1, keepdim=True) for each in self[:3])
         return (diffuse + (weights[:, None] @ self.bounced)[:, 0]) * self.albedo + specular * self.tint + white
 
+    def excess_gloss(self) -> Float[Tensor, "rays"]:
+        """How far the specular colour is past a dielectric's, in logarithms, as far as there is a diffuse base."""
+        tint, albedo = self.tint.mean(1), self.albedo.detach().mean(1)
+        return (tint / brdf.DIELECTRIC).clamp(min=1).log() * albedo / (albedo + tint.detach() + 1e-6)
+
 
 class NearField(Term):
     cues = ("olat",)
@@ -49,6 +54,7 @@ class NearField(Term):
         bounces: Natural = 8,
         scale: Positive = 0.03,
         brightness: NonNegative = 0.3,
+        gloss_prior: NonNegative = 0.2,
     ) -> None:
         """
         Args:
@@ -58,10 +64,12 @@ class NearField(Term):
             scale: The relative error past which an observation counts less and less.
             brightness: The weight of a pixel's overall colour, against that of how it varies from light to light. It
                 is small because fine texture, which shape must not explain, changes only the former.
+            gloss_prior: How strongly a surface must be either a metal or a dielectric. Where no view shows a
+                highlight, a strong and broad lobe would otherwise explain away errors of shape.
         """
         super().__init__()
         self.specular, self.shadows, self.bounces = specular, shadows, bounces
-        self.scale, self.brightness = scale, brightness
+        self.scale, self.brightness, self.gloss_prior = scale, brightness, gloss_prior
 
     def forward(self, step: Step) -> Tensor:
         observed, shading, dark = self._render(step)
@@ -83,7 +91,9 @@ class NearField(Term):
         variation = (weights * (gain * predicted - grey).square()).sum(1) / count[:, 0]
         ratio = ((shading.colour(trust) + DARK * dark) / (target + DARK * dark)).log()
         overall = (ratio.square().mean(1) + self.scale**2).sqrt() * self.scale
-        return weighted_mean(variation + self.brightness * overall, step.rendering.opacity.detach() * valid.any(1))
+        counted = step.rendering.opacity.detach() * valid.any(1)
+        prior = self.gloss_prior * self.scale**2 * shading.excess_gloss()
+        return weighted_mean(variation + self.brightness * overall + prior, counted)
 
     def _render(self, step: Step) -> tuple[Float[Tensor, "rays lights 3"], Shading, Float[Tensor, "rays 1"]]:
         """Observations, predictions and the images' mean level, all for lights that give 1 at the point."""
@@ -104,18 +114,18 @@ class NearField(Term):
                 deficit = (expected - observed[..., 1]) / (expected + DARK / unit) * batch.valid["olat"]
                 pairs = deficit.flatten().topk(int(self.shadows * deficit.numel()) + 1, sorted=False).indices
             lit = lit * ~transport.shadowed(surface, points, normal, arriving, pairs)
-        bounced = torch.zeros_like(observed)
-        if self.bounces:
-            jitter = step.clock.uniform("bounces", len(points), 2)
-            gathered = transport.bounced(surface, step.pixels, batch.view, points, normal, albedo, jitter, self.bounces)
-            leaving = brdf.transmitted((normal * batch.directions).sum(1).abs(), coating).detach()
-            bounced = gathered * to_white * (leaving * DIFFUSE_ENTRY)[:, None, None]
         specular = specular * lit * self.specular
-        return (
-            observed,
-            Shading(diffuse * lit, specular * (1 - fresnel), specular * fresnel, bounced, albedo, tint),
-            1 / unit,
-        )
+        bounced, white = torch.zeros_like(observed), specular * fresnel
+        if self.bounces:
+            jitter, place = step.clock.uniform("bounces", len(points), 2), (batch.view, points, normal)
+            cosine = (normal * batch.directions).detach().sum(1, keepdim=True).abs()
+            gathered = transport.bounced(surface, step.pixels, *place, albedo, jitter, self.bounces)
+            bounced = gathered * to_white * (brdf.transmitted(cosine, coating.detach()) * DIFFUSE_ENTRY)[..., None]
+            if self.specular:
+                mirrored = transport.mirrored(surface, step.pixels, *place, batch.directions) * to_white
+                white = white + mirrored @ white.new_full((3,), 1 / 3) * brdf.sheen(cosine, roughness.detach())
+        shading = Shading(diffuse * lit, specular * (1 - fresnel), white, bounced, albedo, tint)
+        return observed, shading, 1 / unit
 
     def picture(self, step: Step) -> Picture:
         """Under the first light. Saturated pixels are shown as predicted."""

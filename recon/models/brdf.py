@@ -8,11 +8,19 @@ from torch import Tensor
 
 from recon.models.lighting import dot
 
+# What plastic, paint and glaze reflect at normal incidence.
+DIELECTRIC = 0.04
+
 
 def transmitted(cosine: Tensor, coating: Float[Tensor, "3"]) -> Tensor:
     """The share of light that passes the coating to or from the diffuse base, relative to normal incidence."""
     away = 1 - cosine
     return (1 + away * (coating[0] + away * (coating[1] + away * away * away * coating[2]))).clamp(min=0)
+
+
+def sheen(cosine: Tensor, roughness: Tensor) -> Tensor:
+    """The share of its surroundings that a dielectric mirrors: Schlick's, with less of a rise where it is rough."""
+    return DIELECTRIC + (1 - DIELECTRIC - roughness).relu() * (1 - cosine).square().square() * (1 - cosine)
 
 
 def lobes(

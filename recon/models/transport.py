@@ -74,9 +74,35 @@ def bounced(
     The photographs already hold that radiance, with its texture, shadows and further bounces, so it is read from them
     where the view sees its source. Hidden parts are taken to be lit indirectly, like the point itself.
     """
-    directions = _hemisphere(normals, jitter, count)
+    seen, hidden = _photographed(surface, pixels, view, points, normals, _hemisphere(normals, jitter, count))
+    return seen / (count * (1 - hidden * albedo.clamp(max=0.9)))[:, None]
+
+
+@torch.no_grad()
+def mirrored(
+    surface: CachedField,
+    pixels: Pixels,
+    view: Int[Tensor, "n"],
+    points: Float[Tensor, "n 3"],
+    normals: Float[Tensor, "n 3"],
+    rays: Float[Tensor, "n 3"],
+) -> Float[Tensor, "n lights 3"]:
+    """The radiance that a mirror at each point would show of the rest of the surface."""
+    mirror = rays - 2 * (rays * normals).sum(1, keepdim=True) * normals
+    return _photographed(surface, pixels, view, points, normals, mirror.T[..., None])[0]
+
+
+def _photographed(
+    surface: CachedField,
+    pixels: Pixels,
+    view: Int[Tensor, "n"],
+    points: Float[Tensor, "n 3"],
+    normals: Float[Tensor, "n 3"],
+    directions: Float[Tensor, "3 n count"],
+) -> tuple[Float[Tensor, "n lights 3"], Float[Tensor, "n 1"]]:
+    """The summed radiance of the surface in those directions, and the share of them that end hidden from the view."""
     origins = (points + LIFT * surface.spacing * normals).T[..., None].expand_as(directions).flatten(1)
-    directions = directions.flatten(1)
+    count, directions = directions.shape[2], directions.flatten(1)
     hit, depth = surface.first_hit(origins.T, directions.T, torch.full_like(origins[0], torch.inf))
     sources = torch.addcmul(origins, directions, depth)
 
@@ -85,8 +111,7 @@ def bounced(
     hidden = surface.first_hit((sources - directions * surface.spacing).T, (to_camera / way).T, way * hit)[0]
     rows = pixels.rows_at(view, sources.view(3, -1, count).permute(1, 2, 0)) * (hit & ~hidden).view(-1, count)
     seen = pixels.cues["olat"].index_select(0, rows.flatten()).nan_to_num_().unflatten(0, rows.shape).sum(1).float()
-    hidden_share = hidden.view(-1, count).float().mean(1, keepdim=True)
-    return seen / (count * (1 - hidden_share * albedo.clamp(max=0.9)))[:, None]
+    return seen, hidden.view(-1, count).float().mean(1, keepdim=True)
 
 
 def _hemisphere(normals: Float[Tensor, "n 3"], jitter: Float[Tensor, "n 2"], count: int) -> Float[Tensor, "3 n count"]:

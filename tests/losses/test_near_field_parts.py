@@ -9,7 +9,7 @@ import torch
 
 from recon.losses.near_field import NearField
 from recon.models.components.material import Reflectance
-from tests import leds, scenes
+from tests import leds, room, scenes
 from tests.losses.test_photometric_terms import evaluate
 from tests.models.shapes import Ball
 
@@ -56,7 +56,11 @@ def bowl(tmp_path_factory):
             half = (view + towards) / np.linalg.norm(view + towards, axis=-1, keepdims=True)
             n_h, n_l, n_v = ((normals * each).sum(-1, keepdims=True).clip(0.05) for each in (half, towards, view))
             gloss = SPECULAR * ALPHA**2 / (np.pi * (n_h**2 * (ALPHA**2 - 1) + 1) ** 2) / (4 * n_l * n_v)
-            image = (ALBEDO / np.pi * (irradiance + bounced) + gloss * irradiance) * mask[..., None]
+            # The mirror direction is a chord of the sphere.
+            far = points + 2 * RADIUS * n_v * (2 * n_v * normals - view)
+            there = direct(light, rotation, centre, far, (CENTRE - far) / RADIUS)[1] + bounced
+            mirrored = sum(room.fresnel(n_v)) / 2 * there * (inside & (far[..., 2] < 0.2))[..., None]
+            image = (ALBEDO / np.pi * (irradiance + bounced + mirrored) + gloss * irradiance) * mask[..., None]
             cv2.imwrite(str(folder / f"olat/{i:03}/{j:02}.tiff"), image[..., ::-1].astype(np.float32))
     return folder
 
@@ -72,3 +76,17 @@ def test_each_part_lowers_the_error_of_the_true_shape(bowl, without):
         evaluate(NearField(**({"bounces": 32} | off)), bowl, Bowl(), material=material) for off in ({}, without)
     )
     assert whole < 0.9 * ablated
+
+
+@pytest.mark.parametrize(("albedo", "specular", "pull"), [(0.5, 0.03, 0), (0.3, 0.3, 0.5), (0, 0.9, 0)])
+def test_only_what_is_neither_metal_nor_dielectric_loses_gloss(bowl, albedo, specular, pull):
+    log_gain = torch.zeros((), requires_grad=True)
+
+    def other(points):
+        ones = torch.ones_like(points)
+        return material(points)._replace(albedo=albedo * ones, specular=specular * log_gain.exp() * ones)
+
+    without, drawn = (
+        evaluate(NearField(gloss_prior=weight, scale=1), bowl, Bowl(), material=other) for weight in (0, 1)
+    )
+    assert torch.autograd.grad(drawn - without, log_gain)[0].item() == pytest.approx(pull, abs=1e-3)

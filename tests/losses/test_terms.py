@@ -63,6 +63,15 @@ def test_mask_pulls_harder_on_finer_images_only_up_to_the_usual_size(ball):
     assert pull(960) == pytest.approx(pull(240) / 2, rel=0.1)
 
 
+@pytest.mark.parametrize("radius", [0.797, 0.803])
+def test_balance_stiffens_the_mask_against_a_steady_error(ball, radius):
+    step, pulls = observer(ball, count=16384)(field := Ball(radius=radius)), []
+    for term in (Mask(learn_offset=True), Mask(learn_offset=True, balance=True)):
+        losses = [term(step) for _ in range(100)]
+        pulls.append(torch.autograd.grad(losses[-1], field.radius, retain_graph=True)[0])
+    assert pulls[1] / pulls[0] > 2 and pulls[1] * (radius - 0.8) > 0
+
+
 def test_eikonal_restores_a_unit_gradient(ball):
     observe = observer(ball)
     assert downhill(Eikonal(), observe, "slope", slope=1.3) < 0 < downhill(Eikonal(), observe, "slope", slope=0.7)

@@ -8,7 +8,7 @@ from recon.models import brdf, transport
 from recon.models.cached_field import CachedField
 from recon.models.clock import Clock
 from recon.models.lighting import illuminate
-from tests import scenes
+from tests import room, scenes
 from tests.models.shapes import BOUNDS, CPU, Ball, observer
 
 
@@ -56,6 +56,21 @@ def test_bounced_light_in_a_spherical_dent_is_its_share_of_the_sphere(lit, shape
     light = transport.bounced(cached(shape, 0.2), pixels, view, points, normals, black, jitter, 8)
     depth = (1.35**2 + 0.8**2 - 0.7**2) / 2.7 - 0.65
     assert light.mean().item() == pytest.approx(depth / 1.4 if dented else 0, rel=0.2)
+
+
+def test_a_dent_mirrors_its_own_wall_only_below_the_rim(lit):
+    pixels, angles = observer(lit, cues=["olat"]).pixels, torch.tensor([4.0, 8, 20, 90]).deg2rad()
+    pixels.cues["olat"][1:] = 1
+    points, normals = (torch.tensor([[x, 0, 0]]).expand(4, 3) for x in (0.65, 1.0))
+    # From the dent's bottom, its rim stands 14 degrees high.
+    rays, view = torch.stack([-angles.sin(), angles.cos(), 0 * angles], 1), torch.zeros(4, dtype=torch.long)
+    seen = transport.mirrored(cached(scenes.dented_ball, 0.2), pixels, view, points, normals, rays)
+    assert seen.mean((1, 2)).tolist() == [1, 1, 0, 0]
+
+
+def test_sheen_of_a_smooth_surface_is_fresnels():
+    cosine = np.linspace(0.05, 1, 20)
+    assert brdf.sheen(torch.tensor(cosine), torch.tensor(0.0)) == pytest.approx(sum(room.fresnel(cosine)) / 2, abs=0.04)
 
 
 def test_hemisphere_is_cosine_weighted():
