@@ -70,7 +70,7 @@ backends = ["pytorch", "triton", *(["tinycudann"] if find_spec("tinycudann") els
 passed = [python("-m", "experiments.kernel_speed", "--device", "cuda", "--backends", *backends)]
 if not arguments.skip_tests:
     passed.append(python("-m", "pytest", "-q", "tests/kernels", "-k", "triton and not compile"))
-    passed.append(python("-m", "pytest", "-q", "-m", "gpu", "-n", str(min(os.cpu_count() or 1, 8))))
+    passed.append(python("-m", "pytest", "-q", "-m", "gpu", "-n", str(min(os.process_cpu_count() or 1, 8))))
 
 with tempfile.TemporaryDirectory() as scratch:
     if (capture := arguments.capture) is None:

@@ -87,7 +87,7 @@ class Aim(NamedTuple):
     far: Bool[ndarray, "views"]
 
     @classmethod
-    def of(cls, sights: Sequence[Sight]) -> "Aim":
+    def of(cls, sights: Sequence[Sight]) -> Aim:
         cones = [Cones(group) for group in groups(sights)]
         moved, shifts = zip(*(each.aimed() for each in cones), strict=True)
         turns = np.degrees(np.arctan(np.concatenate(shifts) / np.concatenate([each.distances for each in cones])))

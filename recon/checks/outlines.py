@@ -1,7 +1,7 @@
 """What the checks use of a mask: its outline, and the convex polygon around it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,7 +17,6 @@ SPECK = 0.02
 FRAME_MARGIN = 0.01
 SLACK_PIXELS = 1.0
 
-Item = TypeVar("Item")
 _ANGLES = np.arange(SIDES) * 2 * np.pi / SIDES
 _COMPASS = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
 
@@ -102,5 +101,5 @@ def spaced(count: int, most: int) -> ndarray:
     return np.arange(min(count, most)) * count // max(min(count, most), 1)
 
 
-def evenly(items: Sequence[Item], most: int) -> list[Item]:
+def evenly[Item](items: Sequence[Item], most: int) -> list[Item]:
     return [items[i] for i in spaced(len(items), most)]

@@ -50,7 +50,7 @@ def owner(place: int, view: View, sights: Sequence[Sight], probe: Probe) -> Owne
             is_bent = np.linalg.eigvalsh(outward.T @ outward)[0] > LEAST_BEND * len(outward)
             # A map that ends at an outline shows it, however straight. Stacks are empty in highlights too.
             ends = seen.ndim == 3 and (np.isnan(seen[3, :, 0]) & ~np.isnan(seen[0, :, 0])).mean() > PLAIN
-            is_plain = ends or (share > PLAIN and is_bent)
+            is_plain = bool(ends or (share > PLAIN and is_bent))
             scores[Owner(other.index_of_view, is_plain)] = (share - CHANCE) * np.sqrt(inside.sum())
     return max(scores, key=scores.__getitem__, default=None)
 

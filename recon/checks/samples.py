@@ -52,7 +52,7 @@ class Sample(NamedTuple):
     on_rim: Bool[ndarray, "n"]
 
     @classmethod
-    def of(cls, view: View, outline: Outline, probe: Probe) -> "Sample":
+    def of(cls, view: View, outline: Outline, probe: Probe) -> Sample:
         insets = np.array([max(share * outline.radius, least) for share, least in INSETS])
         inward = -insets[:, None, None] * outline.outward
         near, inner = np.rint(outline.points + inward), spread(view, SPREAD_PIXELS)

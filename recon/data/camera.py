@@ -17,7 +17,7 @@ class Camera:
     centre: Float[ndarray, "3"]
 
     @classmethod
-    def from_projection(cls, projection: Float[ndarray, "3 4"]) -> "Camera":
+    def from_projection(cls, projection: Float[ndarray, "3 4"]) -> Camera:
         """From K[R|t] at any scale, negative included."""
         left = projection[:, :3]
         intrinsics, rotation = cv2.RQDecomp3x3(left / np.cbrt(np.linalg.det(left)))[1:3]
@@ -26,7 +26,7 @@ class Camera:
         return cls(intrinsics * signs / abs(intrinsics[2, 2]), signs[:, None] * rotation, centre)
 
     @classmethod
-    def far_away(cls, shape: tuple[int, ...]) -> "Camera":
+    def far_away(cls, shape: tuple[int, ...]) -> Camera:
         """Nearly orthographic, for a single view that has no calibration."""
         (height, width), focal = shape, 20.0 * max(shape)
         return cls(
@@ -55,7 +55,7 @@ class Camera:
     def depth(self, point: Float[ndarray, "3"]) -> float:
         return float(self.rotation[2] @ (point - self.centre))
 
-    def in_frame(self, origin: Float[ndarray, "3"], unit: float) -> "Camera":
+    def in_frame(self, origin: Float[ndarray, "3"], unit: float) -> Camera:
         """The same camera in coordinates that start at `origin` and count in `unit`s."""
         return Camera(self.intrinsics, self.rotation, (self.centre - origin) / unit)
 

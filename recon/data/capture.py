@@ -78,7 +78,7 @@ class View:
     """If not, `mask` holds every pixel that is not ignored, and the cues cover those."""
     flash: Flash | None = None
 
-    def within(self, mask: Bool[ndarray, "height width"]) -> "View":
+    def within(self, mask: Bool[ndarray, "height width"]) -> View:
         """A view without a mask, given one."""
 
         def read(load: CueLoader) -> ndarray:
@@ -129,7 +129,7 @@ class Capture:
         """Also those that only some views have: a view may have just one of `image` and `flash`."""
         return {cue for view in self.views for cue in view.cues}
 
-    def select(self, views: Views, holdout: list[int]) -> "Capture":
+    def select(self, views: Views, holdout: list[int]) -> Capture:
         """The views to train on: all, an evenly spaced count, a list or a stereo pair, less those held out."""
         indices = [view.index for view in self.views]
         for key, wanted in (("data.views", views), ("data.holdout", holdout)):

@@ -42,7 +42,7 @@ class Hull:
         shift = torch.from_numpy(self.lattice_bounds.to_unit(np.array(self.bounds.centre))).to(points)
         return interpolate(self.lattice.to(points.device), 2 / HULL_CELLS, points * ratio + shift) / ratio
 
-    def within(self, earlier: Bounds | None) -> "Hull":
+    def within(self, earlier: Bounds | None) -> Hull:
         """In the bounds of an earlier run, if there is one."""
         own, bounds = self.bounds, earlier or self.bounds
         if not (math.dist(own.centre, bounds.centre) < 0.6 * own.scale and 0.4 < own.scale / bounds.scale < 2.5):

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,8 +22,6 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 ARRAY_SUFFIXES = (".exr", ".hdr", ".npy", ".mat")
 # Normal maps have y up and z toward the viewer. This turns them to OpenCV's axes, and back.
 FLIP_YZ = np.array([1, -1, -1], np.float32)
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # We have our own limit. This is set once, because `catch_warnings` is not safe in threads.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -39,7 +37,7 @@ class Header(NamedTuple):
     """A TIFF file's tag."""
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Codecs release the GIL. Each thread holds whole frames, so there are few."""
     with ThreadPoolExecutor(min(cv2.getNumThreads(), 4)) as pool:
         return list(pool.map(work, items))

@@ -36,7 +36,7 @@ class Distortion:
     """Devernay and Faugeras's omega."""
 
     @classmethod
-    def opencv(cls, coefficients: list[float]) -> "Distortion":
+    def opencv(cls, coefficients: list[float]) -> Distortion:
         if any(coefficients[8:]):
             raise ValueError("OpenCV's prism and tilt terms are not supported")
         k1, k2, p1, p2, k3, *divisor = [*coefficients, *[0.0] * 8][:8]

@@ -40,13 +40,13 @@ class Lights:
     def near(self) -> Float[ndarray, "lights 1"]:
         return self.position[:, 3:]
 
-    def moved(self, rotation: Float[ndarray, "3 3"], shift: Float[ndarray, "3"], scale: float = 1) -> "Lights":
+    def moved(self, rotation: Float[ndarray, "3 3"], shift: Float[ndarray, "3"], scale: float = 1) -> Lights:
         """In the frame x' = scale (rotation x + shift), giving the same light to the same points."""
         growth = np.where(self.near, scale, 1)
         position = np.c_[(self.position[:, :3] @ rotation.T + self.near * shift) * growth, self.near]
         return replace(self, position=position, axis=self.axis @ rotation.T, intensity=self.intensity * growth**2)
 
-    def in_unit_frame(self, bounds: "Bounds") -> "Lights":
+    def in_unit_frame(self, bounds: Bounds) -> Lights:
         return self.moved(np.eye(3), -np.array(bounds.centre), 1 / bounds.scale)
 
     def nearest(self, camera: Camera) -> int:
@@ -56,7 +56,7 @@ class Lights:
         ways[self.near[:, 0] < self.near.max()] = np.inf
         return int(np.argmax(ways <= ways.min() * (1 + TIE)))
 
-    def only(self, number: int) -> "Lights":
+    def only(self, number: int) -> Lights:
         columns = ("position", "axis", "mu", "intensity", "identity")
         return replace(self, **{name: getattr(self, name)[[number]] for name in columns})
 

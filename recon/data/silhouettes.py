@@ -14,7 +14,7 @@ from recon.data.camera import Camera
 
 def main_parts(mask: Bool[ndarray, "h w"], weight: ndarray | float = 1, least: float = 0.1) -> Bool[ndarray, "h w"]:
     """Without pieces that weigh less than a share of the heaviest."""
-    labels = np.asarray(cv2.connectedComponents(mask.view(np.uint8))[1])
+    labels = np.asarray(cv2.connectedComponents(mask.view(np.uint8))[1], np.int32)
     weights = np.bincount(labels.ravel(), (mask * weight).ravel())
     return (weights > least * weights.max())[labels]
 

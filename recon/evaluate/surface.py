@@ -43,7 +43,7 @@ class Surface:
         self.centre, self.radius = (low + high) / 2, float(np.linalg.norm(high - low)) / 2
 
     @classmethod
-    def read(cls, path: Path) -> "Surface":
+    def read(cls, path: Path) -> Surface:
         vertices, faces = read_geometry(path)
         if not len(faces) or not igl.doublearea(vertices, faces).any():
             raise ReconError(f"{path} is empty: it has no faces, or they have no area. Give a triangle mesh")

@@ -29,7 +29,7 @@ class Truth:
     """The cameras', if the capture declares one."""
 
     @classmethod
-    def read(cls, folder: Path, format: str | None = None, verify: bool = True) -> "Truth | None":
+    def read(cls, folder: Path, format: str | None = None, verify: bool = True) -> Truth | None:
         """`verify` decodes each normal map, so that a damaged one stops a run before it trains."""
         reader = find_reader(folder, format)
         mesh, scan, normals = reader.truth(folder)
@@ -47,11 +47,11 @@ class Truth:
     def millimetres(self) -> float:
         return millimetres_in(self.unit)
 
-    def through(self, views: Views) -> "Truth":
+    def through(self, views: Views) -> Truth:
         """To be scored in these views alone, as `data.views` names them."""
         return self if views is None else replace(self, capture=self.capture.select(views, []))
 
-    def with_normals(self) -> "Truth":
+    def with_normals(self) -> Truth:
         """Where there are no true normal maps, the true mesh stands in."""
         if not self.mesh or "normal" in self.capture.cues:
             return self

@@ -29,7 +29,7 @@ class Sight:
     """For each view, if asked for and it has true normals: the hit faces' errors in degrees, or NaN."""
 
     @classmethod
-    def of(cls, mesh: Surface, views: Sequence[View], most: int | None = None, with_angles: bool = False) -> "Sight":
+    def of(cls, mesh: Surface, views: Sequence[View], most: int | None = None, with_angles: bool = False) -> Sight:
         """Through every mask pixel, or a fixed random subset of about `most`."""
         total = sum(np.count_nonzero(view.mask) for view in views)
         if not most and total > MAX_RAYS:

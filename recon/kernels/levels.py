@@ -28,7 +28,7 @@ class Levels:
     growth: float
     log2_rows: int
 
-    def first(self, count: int) -> "Levels":
+    def first(self, count: int) -> Levels:
         return Levels(count, self.base, self.growth, self.log2_rows)
 
     @cached_property

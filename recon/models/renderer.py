@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import nerfacc
 import torch
@@ -23,14 +23,12 @@ from recon.options import Positive
 # As in NeuS, the learned parameter is a tenth of the logarithm, which speeds it up.
 LOG_RATE = 10
 
-Value = TypeVar("Value")
 
-
-def _lazy(compute: Callable[[Any], Value]) -> cached_property[Value]:
+def _lazy[Value](compute: Callable[[Any], Value]) -> cached_property[Value]:
     """It keeps its gradient even if the first to ask is under `no_grad`, since others share it."""
 
     @wraps(compute)
-    def as_rendered(rendering: "Rendering") -> Value:
+    def as_rendered(rendering: Rendering) -> Value:
         with torch.set_grad_enabled(rendering.distance.requires_grad):
             return compute(rendering)
 

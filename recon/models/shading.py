@@ -33,7 +33,7 @@ class Hits(NamedTuple):
     directions: Float[Tensor, "3 n"]
 
     @classmethod
-    def of(cls, rendering: Rendering) -> "Hits":
+    def of(cls, rendering: Rendering) -> Hits:
         """A ray that straddles two surfaces has its depth in between, where colour means nothing: it pulls less."""
         with torch.no_grad():
             spread = rendering.composite((rendering.depths - rendering.depth[:, None]).square()[..., None])[:, 0]

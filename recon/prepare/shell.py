@@ -95,7 +95,7 @@ def shell(hull: Hull, pixels: Pixels) -> Hull:
         # What only this view sees takes its scale from the surface around it.
         scales.append(relief.spread(scale * agreed, agreed, reach / 2))
 
-    seen = np.concatenate(list(map(_Relief.points, reliefs, scales)))
+    seen = np.concatenate(list(map(_Relief.points, reliefs, scales, strict=True)))
     low, high = hull.bounds.to_world(np.array([seen.min(0) - THICKNESS * width, seen.max(0) + THICKNESS * width]))
     box = box_at(pixels.views, (low + high) / 2, (high - low) / 2 * 1.05)
     nodes = lattice_points(box.shape(2 / HULL_CELLS), 2 / HULL_CELLS)

@@ -46,7 +46,7 @@ class RigCamera:
         """In pixels. Large sensors outresolve their lenses and boards."""
         return max(1, max(self.size or [0]) / 2500)
 
-    def sized(self, shape: tuple[int, ...], source: Path) -> "RigCamera":
+    def sized(self, shape: tuple[int, ...], source: Path) -> RigCamera:
         """For images that were scaled since the calibration."""
         shot = Shot.of("", Camera(self.intrinsics, np.eye(3), np.zeros(3)), self.size)
         return replace(self, intrinsics=shot.camera_for(shape, source).intrinsics, size=(shape[1], shape[0]))
@@ -90,7 +90,7 @@ class Solution(NamedTuple):
     def residual(self) -> float:
         return rms(*(each.errors for each in self.views.values()))
 
-    def scaled(self, factor: float) -> "Solution":
+    def scaled(self, factor: float) -> Solution:
         """Into millimetres."""
         growth = np.diag([factor, factor, factor, 1])
         views = {n: each._replace(pose=growth @ each.pose / growth.diagonal()) for n, each in self.views.items()}

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from recon.data.capture import View
-from recon.data.images import Item, Result, in_threads, write_image
+from recon.data.images import in_threads, write_image
 from recon.errors import ReconError
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,9 @@ Sheet = list[tuple[str, UInt8[ndarray, "height width 3"]]]
 """Pictures and their labels."""
 
 
-def progress(task: str, work: Callable[[Item], Result], items: Sequence[Item], in_turn: bool = False) -> list[Result]:
+def progress[Item, Result](
+    task: str, work: Callable[[Item], Result], items: Sequence[Item], in_turn: bool = False
+) -> list[Result]:
     """Do the work for each item under a progress bar, several at once unless `in_turn`."""
     log.info("%s (%d)", task, len(items))
 

@@ -154,7 +154,7 @@ def _fit(seen: dict[str, Sighting], terms: Sequence[int], source: Path) -> Calib
     jackknife = np.matvec(np.linalg.inv(information - shares), pulls).var(0) * (len(used) - 1)
     variances = np.maximum(variance * np.linalg.inv(information).diagonal(), jackknife)[:4].reshape(2, 2).max(1)
     normals = np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
-    tilt = np.degrees(np.arccos(min(abs(normals @ normals.T).min(), 1)))
+    tilt = np.degrees(np.arccos(abs(normals @ normals.T).min(initial=1)))
     camera, criterion = RigCamera(matrix, distortion.ravel(), size), len(left) * np.log(variance) + 4 * len(terms)
     coverage = cv2.contourArea(cv2.convexHull(np.concatenate(pixels))) / size[0] / size[1]
     return Calibrated(camera, used, errors, np.sqrt(variances) / camera.focal, tilt, coverage, criterion)

@@ -237,8 +237,8 @@ def _fit(
 
     # Beside the lamps: errors of the planes, stray light in each pose, flicker in each image, and vignetting.
     sizes = [7 * count, 3 * poses, poses, count * poses, 3]
-    lamps, tilts, strays, flickers, rim = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-    lamps, own = lamps.reshape(count, 7), np.c_[tilts.reshape(-1, 3), strays]
+    flat, tilts, strays, flickers, rim = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    lamps, own = flat.reshape(count, 7), np.c_[tilts.reshape(-1, 3), strays]
     uses = np.c_[lamps[light], own[pose], flickers[light * poses + pose], np.tile(rim, (len(pose), 1))]
     rough, doubt, radius = planes[pose], doubts[pose], radii[pose, cell]
 

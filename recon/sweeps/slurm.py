@@ -45,7 +45,7 @@ class Cluster:
         while self._has_jobs():
             time.sleep(1)
 
-    def run(self, runs: Sequence[Run]) -> Generator[Run, None, None]:
+    def run(self, runs: Sequence[Run]) -> Generator[Run]:
         """Yields each run once it is done or has failed."""
         # This cancels the jobs when its input closes, which even SIGKILL causes.
         command = ["sh", "-c", 'read _; exec scancel --me --name "$0"', self.name]

@@ -27,7 +27,7 @@ THREAD_VARIABLES += ["OPENCV_FOR_THREADS_NUM"]
 
 def share_machine(workers: int | None, threads: int, gpus: int) -> list[dict[str, str]]:
     """The environment variables that give each worker one GPU, if any, and an equal share of the threads."""
-    most = gpus or os.cpu_count() or 1
+    most = gpus or os.process_cpu_count() or 1
     if workers is not None and not 1 <= workers <= most:
         raise ReconError(f"--workers must be from 1 to {most}, the number of {'GPUs' if gpus else 'CPUs'} here")
     workers = workers or gpus or 1
@@ -38,7 +38,7 @@ def share_machine(workers: int | None, threads: int, gpus: int) -> list[dict[str
     return [share | {"CUDA_VISIBLE_DEVICES": gpu.strip()} for gpu in visible.split(",")[:workers]]
 
 
-def run_locally(runs: Sequence[Run], out: Path, shares: Sequence[dict[str, str]]) -> Generator[Run, None, None]:
+def run_locally(runs: Sequence[Run], out: Path, shares: Sequence[dict[str, str]]) -> Generator[Run]:
     """Yields each run once it is done or has failed."""
     if not (waiting := dict(enumerate(runs))):
         return

@@ -84,7 +84,7 @@ def test_numba_gives_the_same_bits_on_any_number_of_threads():
     for count in (1, max(threads, 2)):
         numba.set_num_threads(count)
         results.append(with_gradients(backend.sdf(points, *weights, LEVELS), weights))
-    assert all(map(torch.equal, *results))
+    assert all(map(torch.equal, *results, strict=True))
 
 
 @needs_triton

@@ -63,7 +63,7 @@ def test_each_worker_gets_one_gpu_or_a_share_of_the_threads(monkeypatch):
     def shares(name, *arguments):
         return [share.get(name) for share in share_machine(*arguments)]
 
-    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 8)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert shares("NUMBA_NUM_THREADS", None, 8, 0) == ["8"]
     assert shares("OMP_NUM_THREADS", 3, 8, 0) == ["2"] * 3

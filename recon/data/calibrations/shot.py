@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -16,7 +16,6 @@ from recon.data.lens import Distortion
 from recon.errors import ReconError
 
 Shape = tuple[int, ...]
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Shot:
     """Whether the camera file says that its image was taken with flash."""
 
     @classmethod
-    def of(cls, name: str, camera: Camera, *rest: Any) -> "Shot":
+    def of(cls, name: str, camera: Camera, *rest: Any) -> Shot:
         return cls(name, lambda _: camera, *rest)
 
     def camera_for(self, shape: Shape, mask_path: Path) -> Camera:
@@ -63,7 +62,7 @@ class Calibration:
     """These two are as in `Capture`."""
 
 
-def limited(records: Iterable[Record]) -> list[Record]:
+def limited[Record](records: Iterable[Record]) -> list[Record]:
     if len(first := list(islice(records, MAX_CAMERAS + 1))) > MAX_CAMERAS:
         raise ValueError(f"it has more than {MAX_CAMERAS:,} cameras, the limit")
     return first

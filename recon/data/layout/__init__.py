@@ -61,12 +61,12 @@ class Layout:
     """The keys whose files the user named. Finding none of those is an error."""
 
     @classmethod
-    def around(cls, cameras: Cameras, **others: Any) -> "Layout":
+    def around(cls, cameras: Cameras, **others: Any) -> Layout:
         """For another tool's project. There, `depth/` has unknown units, and `mesh.obj` is that tool's result."""
         usual = cls(cameras=cameras, image=ANY_PHOTOGRAPHS, depth=Depth(files=()), true_mesh=Geometry(file=TRUE_MESHES))
         return replace(usual, **others)
 
-    def with_normals(self, folder: Path, name: str) -> "Layout":
+    def with_normals(self, folder: Path, name: str) -> Layout:
         """As `data.normals` asks. The folder `name` may be the output of SDM-UniPS or of Uni-MS-PS."""
         sdm_normals, sdm_albedo = (
             [f"{name}/{inner}{{view}}.data/{stem}{suffix}" for inner in ("", "results/") for suffix in (".exr", "")]

@@ -41,7 +41,7 @@ class Stencil:
     strict: bool
     """Whether the values must look like those of an object."""
 
-    def whole(self) -> "Stencil":
+    def whole(self) -> Stencil:
         return replace(self, mask=np.ones_like(self.mask), strict=False)
 
     def read(self, path: Path) -> ndarray:

@@ -26,7 +26,7 @@ class NearRadiance(Flashlight):
     def __init__(self, bounds: Bounds, pixels: Pixels, /, width: Count = 64, code: Count = 16) -> None:
         super().__init__(bounds, pixels)
         self.register_buffer("lamp", torch.from_numpy(self.lamps), persistent=False)
-        self.codes = nn.Parameter(torch.zeros(code, self.lamps.max() + 1))
+        self.codes = nn.Parameter(torch.zeros(code, int(self.lamps.max()) + 1))
         self.network = Network(FEATURES * TEXTURE_LEVELS + code + 5, width, width, 3)
 
     def reflect(self, rendering: Rendering, components: Mapping[str, Any], hits: Hits, to_light: Tensor) -> Tensor:

@@ -121,13 +121,13 @@ class Rays(NamedTuple):
     normals: Float[ndarray, "n 3"]
 
     @classmethod
-    def through(cls, camera: Camera, pixels: Float[ndarray, "n 2"], outward: Float[ndarray, "n 2"]) -> "Rays":
+    def through(cls, camera: Camera, pixels: Float[ndarray, "n 2"], outward: Float[ndarray, "n 2"]) -> Rays:
         normals = np.c_[outward, -np.vecdot(outward, pixels)] @ camera.projection[:, :3]
         normals /= np.linalg.norm(normals, axis=1, keepdims=True)
         return cls(np.broadcast_to(camera.centre, normals.shape), camera.directions(*pixels.T), normals)
 
     @classmethod
-    def join(cls, parts: "Sequence[Rays]", most: int) -> "Rays":
+    def join(cls, parts: Sequence[Rays], most: int) -> Rays:
         """A fixed random choice, in order for the cache."""
         joined = np.concatenate(parts, 1)
         return cls(*joined[:, np.sort(np.random.default_rng(0).permutation(joined.shape[1])[:most])])

@@ -50,7 +50,7 @@ class Alignment:
         self.views, self.bounds, self.pixel = views, hull.bounds, hull.bounds.footprint
         self.before = scale_and_translate(1 / radius, -centre / radius)
         self.after = scale_and_translate(self.bounds.scale, self.bounds.centre)
-        self.outlines, convex = zip(*map(self._trace, views, hull.distrusted), strict=True)
+        self.outlines, convex = zip(*map(self._trace, views, hull.distrusted, strict=True), strict=True)
         if len((planes := Rays.join(convex, PROBES)).origins) < LEAST_PLANES:
             raise ReconError("the masks show almost no outline. Capture views that hold the whole object in the frame")
         coarse, fine = ([self._toward(guide, count)] if guide else [] for count in (PROBES, FEW_RAYS))

@@ -83,7 +83,7 @@ def align(
     poses = [found.for_view(i) if per_view else found.pose for i in range(len(views))]
     record.unlink(missing_ok=True)  # Written last, it vouches for the other files.
     write_mesh(out, trimesh.Trimesh(move(transform, scan.vertices), scan.faces, process=False))
-    seen = list(map(found.beside_mesh, views, poses))
+    seen = list(map(found.beside_mesh, views, poses, strict=True))
     shutil.rmtree(maps, ignore_errors=True)
     with atomic_folder(maps) as folder:
         drawn = progress("Rendering true normals", partial(_draw, folder, found.mesh), seen)

@@ -30,7 +30,7 @@ class Prompt:
     box: Sequence[float] = ()
 
     @classmethod
-    def of(cls, point: Sequence[float] | None, box: Sequence[float] | None, shape: tuple[int, ...]) -> "Prompt | None":
+    def of(cls, point: Sequence[float] | None, box: Sequence[float] | None, shape: tuple[int, ...]) -> Prompt | None:
         """From pixels."""
         shares = []
         for name, given, form in (("point", point, "X Y"), ("box", box, "LEFT TOP RIGHT BOTTOM")):

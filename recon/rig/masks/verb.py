@@ -116,7 +116,7 @@ def _repair(views: Sequence[View], found: list[Mask], tracker: sam.Tracker | Non
 
 def _by_leds(view: View) -> tuple[Mask, float, Tile]:
     greys = (grey(values.reshape(*view.mask.shape, -1)) for values in view.sources["olat"].frames())
-    frames = np.fromiter(greys, np.dtype((np.float32, view.mask.shape)))
+    frames: ndarray = np.fromiter(greys, np.dtype((np.float32, view.mask.shape)))
     # Saturated pixels are as bright as any.
     frames[~np.isfinite(frames)] = np.nanmax(frames, initial=0)
     return *leds.segment(frames := frames[:, *_unignored(view)]), Tile(frames.mean(0))
