@@ -75,6 +75,7 @@ def pretend_gpu():
         patch.object(pl, "Trainer", lambda **options: trainer(**options | {"accelerator": "cpu"})),
         patch.object(pl.strategies.SingleDeviceStrategy, "model_to_device"),
         patch.object(pl.strategies.SingleDeviceStrategy, "root_device", property(lambda _: CUDA)),
+        patch.object(torch.optim.Optimizer, "_accelerator_graph_capture_health_check"),
         patch.object(pl.accelerators.CPUAccelerator, "setup_device"),
         # The rules hold in this thread only.
         patch.object(ThreadPoolExecutor, "map", staticmethod(map)),

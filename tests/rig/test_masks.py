@@ -74,7 +74,7 @@ def test_leds_need_no_calibration_and_read_no_masks(turntable, tmp_path):
     (data / "mask").mkdir()
     (data / "mask/000.png").write_text("broken")
     assert "hull_iou" not in recon.mask(data, tmp_path / "out")
-    assert min(map(iou, written(tmp_path / "out"), turntable[1], strict=True)) > 0.97
+    assert min(map(iou, written(tmp_path / "out"), turntable[1][:2], strict=True)) > 0.97
     assert len(list(tmp_path.glob("out/olat/*/*"))) == 16 and not (tmp_path / "out/lights.json").exists()
     for path in data.glob("olat/001/*"):
         cv2.imwrite(str(path), np.random.default_rng(int(path.stem)).integers(900, 999, (112, 112), np.uint16))

@@ -3,13 +3,15 @@
 A `point` is the tile's x, y and z, and a `grid` the pointers to the table, the scales and the layout.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
 from recon.kernels import levels
 
-type Pointer = tl.tensor
-type Block = tl.tensor
+Pointer: TypeAlias = tl.tensor
+Block: TypeAlias = tl.tensor
 TILE = tl.constexpr(32)
 PRIME_Y, PRIME_Z = tl.constexpr(levels.PRIME_Y), tl.constexpr(levels.PRIME_Z)
 
