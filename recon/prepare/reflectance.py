@@ -125,7 +125,9 @@ def _linearise(lights: ndarray, state: ndarray, system: ndarray, parts: ndarray)
 @kernel
 def _add_priors(system: ndarray, state: ndarray, material: ndarray, mean: ndarray, precision: ndarray) -> None:
     """Turn the observations' triangle into the posterior's full system."""
-    weight = state[WORTH] / (state[NOISE] * state[NOISE])
+    weight = np.empty(TILE, float32)
+    for p in range(TILE):  # Arithmetic on whole arrays takes Numba seconds to compile.
+        weight[p] = state[WORTH, p] / (state[NOISE, p] * state[NOISE, p])
     for i in range(UNKNOWNS):
         for j in range(i, UNKNOWNS + 1):
             for p in range(TILE):
@@ -234,8 +236,9 @@ def fit(
         _linearise(lights, state, system, parts)
         _add_priors(system, state, material, mean, precision)
         if step == 0:  # The normal waits until the material is about as bright as the pixel.
-            system[0, 0] += float32(1e4)
-            system[1, 1] += float32(1e4)
+            for p in range(TILE):
+                system[0, 0, p] += float32(1e4)
+                system[1, 1, p] += float32(1e4)
         _eliminate(system)
         if step < STEPS:
             _step(state, material, system, parts[1], noise)
