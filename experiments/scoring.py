@@ -1,6 +1,5 @@
 """The CPU time of `recon eval` for a million faces against a million, under each protocol."""
 
-import resource
 import shutil
 import tempfile
 from argparse import ArgumentParser
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from measure import recon
+from measure import python
 
 from recon.evaluate.protocols import PROTOCOLS
 
@@ -37,10 +36,8 @@ def main() -> None:
         refined(arguments.capture / "mesh_gt.ply").export(folder / "mesh_gt.ply")
         refined(arguments.mesh).export(folder / "mesh.ply")
         for protocol in arguments.protocols:
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            cost = recon("eval", folder / "mesh.ply", folder, "--protocol", protocol)
-            cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-            print(f"{protocol:12} {cpu:5.1f} s of CPU {cost.seconds:5.1f} s {cost.gigabytes:5.2f} GB", flush=True)
+            cost = python("-m", "recon", "eval", folder / "mesh.ply", folder, "--protocol", protocol)
+            print(f"{protocol:12} {cost.cpu_seconds:5.1f} s of CPU {cost.seconds:5.1f} s {cost.gigabytes:5.2f} GB")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,10 @@ in `recon.VERB`, once that is imported.
 """
 
 import json
-import os
-import subprocess
-import sys
-import time
 from argparse import ArgumentParser
 from pathlib import Path
+
+from measure import python
 
 CHILD = """
 import sys, time, recon, recon.cli
@@ -24,21 +22,13 @@ VERBS = ("check", "convert", "normals", "mask", "export", "eval", "report", "ali
 
 
 def measure(label: str, *arguments: str | Path) -> None:
-    started = time.perf_counter()
-    with (out / f"{label}.log").open("w+") as log:
-        _, status, usage = os.wait4(
-            subprocess.Popen([sys.executable, "-u", "-c", CHILD, *arguments], stdout=log, stderr=log).pid, 0
-        )
-        seconds = time.perf_counter() - started
-        log.seek(0)
-        if status:
-            raise SystemExit(log.read())
-        inside = float(log.read().split()[-1])
+    cost = python("-c", CHILD, *arguments)
+    (out / f"{label}.log").write_text(cost.log)
     scores = out / label / "metrics.json"
     errors = json.loads(scores.read_text()) if scores.exists() else {}
     error = "".join(f"  {name} {errors[name]:.4f}" for name in ("chamfer", "scan_error") if name in errors)
-    gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    print(f"{label:<12} command {seconds:6.1f} s  function {inside:6.1f} s  {gigabytes:.2f} GB{error}", flush=True)
+    times = f"command {cost.seconds:6.1f} s  function {float(cost.log.split()[-1]):6.1f} s"
+    print(f"{label:<12} {times}  {cost.gigabytes:.2f} GB{error}", flush=True)
 
 
 parser = ArgumentParser(description=__doc__)
