@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -13,6 +14,10 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
 from tests import leds, room, scenes
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection searches all of torch, and all the tests.
 
 
 def pytest_runtest_setup(item):

@@ -68,7 +68,9 @@ def test_moving_and_scaling_a_scene_does_the_same_to_its_mesh(trained, tmp_path)
 @pytest.mark.parametrize("method", recon.methods())
 def test_twenty_steps_of_any_preset_give_a_mesh(lit, tmp_path, method, monkeypatch):
     monkeypatch.setattr("recon.models.start.POINTS", 1024)
-    assert error(recon.train(lit, tmp_path, method=method, overrides=quick(20)).mesh) < PIXEL
+    for cell in ("NORMAL_CELL", "PHOTO_CELL"):
+        monkeypatch.setattr(f"recon.prepare.carving.{cell}", 2 / 32)
+    assert error(recon.train(lit, tmp_path, method=method, overrides=quick(20, "rays.count=256")).mesh) < PIXEL
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,7 @@ def test_non_finite_pixels_are_counted_and_ignored(capture, tmp_path, caplog):
     image[30:33, 30:35], image[28, 30, 1] = np.nan, np.inf
     cv2.imwrite(str(path.with_suffix(".tiff")), image)
     path.unlink()
-    assert error(recon.train(capture, tmp_path / "run", overrides=quick(20)).mesh) < PIXEL
+    assert error(recon.train(capture, tmp_path / "run", overrides=quick(20, "rays.count=256")).mesh) < PIXEL
     assert "16 pixels" in caplog.text
 
 
