@@ -1,5 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# pip leaves the bytecode to the first import, since most modules are never used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test test-browser test-sam test-slurm test-stress lint
 

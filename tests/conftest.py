@@ -1,4 +1,3 @@
-import gc
 import os
 import shutil
 
@@ -14,10 +13,6 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
 from tests import leds, room, scenes
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Or every full collection searches all of torch, and all the tests.
 
 
 def pytest_runtest_setup(item):
