@@ -4,7 +4,7 @@ import io
 import logging
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -120,6 +120,8 @@ def write(path: Path, content: dict[str, Any]) -> None:
 def read(run: Path) -> Checkpoint:
     """`run` is a checkpoint, or a folder that holds one."""
     path = run / NAME if run.is_dir() else run
+    with _reading(path), suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # `is_file` hides a lack of permission.
     if not path.is_file():
         raise ReconError(f"{path} does not exist. Give a run's folder, or its {NAME}")
     with _reading(path):

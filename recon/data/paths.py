@@ -57,7 +57,7 @@ def key(name: str) -> str:
 def contents(folder: Path) -> dict[str, str]:
     """Its names, by their plain forms."""
     # Camera files name paths on other machines, which may be anything here.
-    return {_plain(name): name for name in _names(folder)} if os.access(folder, os.R_OK) else {}
+    return {_plain(name): name for name in _names(folder)} if os.access(folder, os.R_OK | os.X_OK) else {}
 
 
 def entry(folder: Path, name: str, listing: Callable[[Path], dict[str, str]] = contents) -> Path:
@@ -127,7 +127,9 @@ def _step(folder: Path, part: str, open_suffix: bool, pattern: str) -> list[tupl
 
 def _names(folder: Path) -> list[str]:
     """As texts, which are far quicker than paths."""
-    return sorted(name for name in os.listdir(folder) if name[0] != ".") if folder.is_dir() else []  # noqa: PTH208
+    # The dot fails on a folder that may be listed but not entered, whose files pathlib would report as absent.
+    names = os.listdir(f"{folder}/.") if folder.is_dir() else []  # noqa: PTH208
+    return sorted(name for name in names if name[0] != ".")
 
 
 def _plain(name: str) -> str:

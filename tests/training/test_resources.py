@@ -21,6 +21,7 @@ import torch
 import recon
 from recon import ReconError, checkpoint
 from recon.cli import main
+from recon.data.readers import read_capture
 from recon.files import atomic, atomic_folder, write_bytes
 from recon.kernels.compiling import cached_jit
 from tests.scenes import quick
@@ -29,6 +30,7 @@ SHORT = quick(4, "trainer.checkpoint_every=2", "mesh.resolution=24")
 WRITER = """
 import sys
 from pathlib import Path
+from recon.data.readers import read_capture
 from recon.files import atomic, atomic_folder, locked
 with locked(Path("run")), atomic_folder(Path("maps")) as folder, atomic(Path("mesh [1].ply")) as file:
     (folder / "half").touch()
@@ -150,9 +152,9 @@ def shelf():
 
 
 @contextmanager
-def read_only(folder):
+def read_only(folder, mode=0o555):
     """Root ignores permissions, so it acts as nobody."""
-    folder.chmod(0o555)
+    folder.chmod(mode)
     user = os.geteuid()
     os.seteuid(user or 65534)
     try:
@@ -174,6 +176,18 @@ def test_a_read_only_folder_is_refused_before_any_work_but_can_be_exported(stopp
             recon.export(shelf, shelf / "mesh.ply")
         assert len(recon.load(shelf).mesh().faces)
     assert names(shelf) == ["last.ckpt"]
+
+
+def test_a_folder_that_cannot_be_entered_is_not_taken_for_empty(stopped, dented, shelf):
+    shutil.copytree(dented, shelf, dirs_exist_ok=True)
+    shutil.copy(stopped[0] / "last.ckpt", shelf / "mask")
+    shelf.chmod(0o755)
+    load = recon.load
+    assert read_capture(shelf).has_masks
+    with read_only(shelf / "mask", 0o444):
+        for read, path in ((read_capture, shelf), (load, shelf / "mask")):
+            with pytest.raises((ReconError, PermissionError), match="Permission denied"):
+                read(path)
 
 
 @pytest.mark.parametrize("fault", [None, "read-only", "full"])
