@@ -11,7 +11,7 @@ trainer: {max_steps: 1400}
 components:
   exposure: {learn: true}
 losses:
-  near_field: {weight: 400.0, optional: true}
+  near_field: {weight: 400.0, mirror: true, gloss_prior: 0.2, optional: true}
   normal: {weight: 4.0, facing: 0.5, learn_bias: true, agreement: 0.2, trusted_error: 0.08, optional: true}
   albedo: {weight: 0.5, optional: true}
   rgb: {weight: 3.0, optional: true}

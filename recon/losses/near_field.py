@@ -54,7 +54,8 @@ class NearField(Term):
         bounces: Natural = 8,
         scale: Positive = 0.03,
         brightness: NonNegative = 0.3,
-        gloss_prior: NonNegative = 0.2,
+        mirror: bool = False,
+        gloss_prior: NonNegative = 0.0,
     ) -> None:
         """
         Args:
@@ -64,11 +65,12 @@ class NearField(Term):
             scale: The relative error past which an observation counts less and less.
             brightness: The weight of a pixel's overall colour, against that of how it varies from light to light. It
                 is small because fine texture, which shape must not explain, changes only the former.
+            mirror: With `specular` and `bounces`, one more ray finds what a dielectric mirrors of the rest.
             gloss_prior: How strongly a surface must be either a metal or a dielectric. Where no view shows a
                 highlight, a strong and broad lobe would otherwise explain away errors of shape.
         """
         super().__init__()
-        self.specular, self.shadows, self.bounces = specular, shadows, bounces
+        self.specular, self.shadows, self.bounces, self.mirror = specular, shadows, bounces, mirror and specular
         self.scale, self.brightness, self.gloss_prior = scale, brightness, gloss_prior
 
     def forward(self, step: Step) -> Tensor:
@@ -121,7 +123,7 @@ class NearField(Term):
             cosine = (normal * batch.directions).detach().sum(1, keepdim=True).abs()
             gathered = transport.bounced(surface, step.pixels, *place, albedo, jitter, self.bounces)
             bounced = gathered * to_white * (brdf.transmitted(cosine, coating.detach()) * DIFFUSE_ENTRY)[..., None]
-            if self.specular:
+            if self.mirror:
                 mirrored = transport.mirrored(surface, step.pixels, *place, batch.directions) * to_white
                 white = white + mirrored @ white.new_full((3,), 1 / 3) * brdf.sheen(cosine, roughness.detach())
         shading = Shading(diffuse * lit, specular * (1 - fresnel), white, bounced, albedo, tint)

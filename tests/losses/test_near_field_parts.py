@@ -70,10 +70,11 @@ def material(points):
     return Reflectance(ALBEDO * ones, SPECULAR * ones, ALPHA * ones[:, :1], torch.zeros(3))
 
 
-@pytest.mark.parametrize("without", [{"shadows": 0}, {"bounces": 0}, {"specular": False}], ids=str)
+@pytest.mark.parametrize("without", [{"shadows": 0}, {"bounces": 0}, {"specular": False}, {"mirror": False}], ids=str)
 def test_each_part_lowers_the_error_of_the_true_shape(bowl, without):
     whole, ablated = (
-        evaluate(NearField(**({"bounces": 32} | off)), bowl, Bowl(), material=material) for off in ({}, without)
+        evaluate(NearField(**({"bounces": 32, "mirror": True} | off)), bowl, Bowl(), material=material)
+        for off in ({}, without)
     )
     assert whole < 0.9 * ablated
 
