@@ -24,7 +24,7 @@ test-browser: setup
 
 test-sam: setup
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sam]'
-	$(BIN)/pytest -m sam tests/rig
+	$(BIN)/pytest -m sam tests/rig tests/docs
 
 test-slurm: setup
 	tests/sweeps/with-slurm $(BIN)/pytest -m slurm tests/sweeps

@@ -185,7 +185,8 @@ def main(argv: Sequence[str] | None = None, *, freeze: bool = False) -> int:
         return 141
     except (recon.ReconError, OSError) as error:
         if isinstance(error, recon.CheckError):
-            print(error.report, flush=True)
+            with suppress(BrokenPipeError):
+                print(error.report, flush=True)
         print(f"recon: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -16,7 +16,7 @@ class ReconError(Exception):
 class CheckError(ReconError):
     """`check` found a fault."""
 
-    def __init__(self, message: str, report: Report) -> None:
+    def __init__(self, message: str, report: "Report") -> None:
         super().__init__(message)
         self.report = report
 

@@ -3,9 +3,11 @@
 import difflib
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from recon.errors import ReconError
@@ -47,10 +49,12 @@ def validate(cls: type, given: Mapping[str, Any], prefix: str, beside: Sequence[
     Positional-only parameters are not options: the framework supplies them. `beside` lists other keys that the
     caller has handled, for hints.
     """
-    hints, types = (get_type_hints(cls.__init__, include_extras=each) for each in (True, False))  # type: ignore[misc]
+    # A user's class may import the types of what the framework supplies for type checkers only.
+    read_hints = partial(get_type_hints, cls.__init__, format=Format.FORWARDREF)  # type: ignore[misc]
+    hints, types = read_hints(include_extras=True), read_hints()
     defaults = {
         name: parameter.default
-        for name, parameter in inspect.signature(cls).parameters.items()
+        for name, parameter in inspect.signature(cls, annotation_format=Format.FORWARDREF).parameters.items()
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
     reject_unknown(given, [*beside, *defaults], prefix)

@@ -8,6 +8,7 @@ import yaml
 from recon import ReconError, presets
 from recon.config import override_layers, resolve
 from recon.data.readers import read_capture
+from recon.options import Count, validate
 from recon.presets import merge
 from recon.training import plan
 
@@ -102,3 +103,12 @@ def test_our_presets_draw_more_rays_from_larger_objects(dented, side, method, la
     capture = read_capture(dented)
     views = tuple(replace(view, mask=np.broadcast_to(True, (side, side))) for view in capture.views[:3])
     assert plan.configure(method, layers, replace(capture, views=views)).rays.count == rays
+
+
+def test_a_class_may_import_types_for_type_checkers_only():
+    class Own:
+        def __init__(self, bounds: NeverImported, /, size: Count = 3) -> None: ...
+
+    assert validate(Own, {"size": 5}, "") == {"size": 5}
+    with pytest.raises(ReconError, match="size must be"):
+        validate(Own, {"size": 0}, "")

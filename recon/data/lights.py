@@ -46,7 +46,7 @@ class Lights:
         position = np.c_[(self.position[:, :3] @ rotation.T + self.near * shift) * growth, self.near]
         return replace(self, position=position, axis=self.axis @ rotation.T, intensity=self.intensity * growth**2)
 
-    def in_unit_frame(self, bounds: Bounds) -> Lights:
+    def in_unit_frame(self, bounds: "Bounds") -> Lights:
         return self.moved(np.eye(3), -np.array(bounds.centre), 1 / bounds.scale)
 
     def nearest(self, camera: Camera) -> int:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -75,6 +76,8 @@ def _serve() -> None:
     answers, waiting, busy = os.dup(1), list(enumerate(runs)), dict[int, tuple]()
     os.dup2(2, 1)
     recon.train  # noqa: B018 (this imports it)
+    # The other threads only wait, and hold no lock that a run needs.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
     gc.freeze()  # Or each fork would copy the pages of all that it searches for garbage.
     while waiting or busy:
         if waiting and free:
