@@ -17,6 +17,6 @@ losses:
   rgb: {weight: 3.0, optional: true}
   azimuth: {weight: 0.03, optional: true}
   stokes: {weight: 0.02, intensity: 0, optional: true}
-  mask: {weight: 6.0, learn_offset: true, least_trust: 0.02}
+  mask: {weight: 6.0, learn_offset: true, least_trust: 0.02, balance: true}
   eikonal: {weight: 0.6, free_points: 256}
   curvature: {weight: 0.03, radius: 2, first_radius: 6, scale: 0.3, points: 512}
