@@ -25,7 +25,7 @@ def colmap_poses(views: Sequence[View], stations: Sequence[Station]) -> Solution
     try:
         import pycolmap
     except ImportError as error:
-        raise ReconError("COLMAP is missing. Run pip install pycolmap, or try --method turntable") from error
+        raise ReconError("COLMAP is missing. Install pycolmap (on Python 3.14), or try --method turntable") from error
     if len(views) > MOST_VIEWS:
         raise ReconError(f"there are {len(views)} views, and the limit is {MOST_VIEWS}. Run COLMAP itself")
     pycolmap.logging.minloglevel = 3
