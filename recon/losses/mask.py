@@ -76,6 +76,7 @@ class OutlineOffset(nn.Module):
     """Pixels by which the true outline lies outside every mask's.
 
     Masks are trusted as far as they agree: how badly the outlines fit limits the offset, so exact ones get none.
+    With `balance` they get one that opposes their mean error, and that follows no gradient.
     """
 
     misfit: Tensor
@@ -85,7 +86,7 @@ class OutlineOffset(nn.Module):
         self.balance, self.value = balance, nn.Parameter(torch.zeros(()))
         self.register_buffer("misfit", torch.zeros(()))
 
-    def forward(self, batch: Batch, closest: Float[Tensor, "rays"], per_pixel: float = 1) -> Float[Tensor, ""]:
+    def forward(self, batch: Batch, closest: Float[Tensor, "rays"], per_pixel: float) -> Float[Tensor, ""]:
         with torch.no_grad():
             strip = batch.trusted & (batch.edge.abs() < 2)
 

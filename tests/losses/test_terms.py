@@ -107,7 +107,8 @@ def test_normal_learns_a_planted_flattening(ball):
 def test_mask_learns_an_offset_only_if_outlines_disagree(ball, wrong, expected):
     term, step = Mask(learn_offset=True), observer(ball, count=8192)(Ball(**wrong))
     settle(term, step)
-    assert term.offset(step.batch, step.rendering.closest / 0.036).item() == pytest.approx(expected, abs=expected / 2)
+    offset = term.offset(step.batch, step.rendering.closest / 0.036, step.per_pixel)
+    assert offset.item() == pytest.approx(expected, abs=expected / 2)
 
 
 @pytest.mark.parametrize(("wall", "expected"), [(5, 3.5), (1, 0), (12, 0)])
